@@ -1,0 +1,31 @@
+"""Longitudinal models on manifolds, built on geomstats."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use: importing geomstats takes a second, and `--help` must not.
+_HOMES = {
+    "KendallShapeSpace": "geometry.shape_spaces",
+    "ProcrustesShapeSpace": "geometry.shape_spaces",
+    "LogisticSpace": "geometry.logistic",
+    "GeodesicPolynomialRegression": "learning.polynomial_regression",
+    "HierarchicalGeodesicPolynomialModel": "learning.hierarchical",
+    "TimeShiftModel": "learning.time_shift",
+    "read_cohort": "io.cohort",
+    "load_model": "io.persistence",
+    "save_model": "io.persistence",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

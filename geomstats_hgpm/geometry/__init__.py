@@ -1,0 +1,1 @@
+"""Spaces and metrics. All that depends on the kind of space lives here."""

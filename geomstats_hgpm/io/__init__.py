@@ -1,0 +1,1 @@
+"""Cohorts in; models, meshes and tables out."""

@@ -1,0 +1,1 @@
+"""Estimators: they check the input, call the solvers and hold the results."""

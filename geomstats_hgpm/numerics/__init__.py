@@ -1,0 +1,1 @@
+"""Solvers, as plain functions of arrays and a geometry."""

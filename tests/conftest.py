@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from geomstats.test.conf import pytest_collection_modifyitems  # noqa: F401
+from hypothesis import settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=15, database=None
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("GEOMSTATS_HGPM_TEST_DATA")
+    if not folder:
+        pytest.skip("GEOMSTATS_HGPM_TEST_DATA does not name the folder of outside data")
+    return Path(folder)
