@@ -1,1 +1,33 @@
 """Cohorts in; models, meshes and tables out."""
+
+from geomstats_hgpm.io._columns import find_column
+from geomstats_hgpm.io._files import safe_name, safe_names
+from geomstats_hgpm.io._shape import Shape
+from geomstats_hgpm.io.cohort import Cohort, read_cohort, read_table
+from geomstats_hgpm.io.export import (
+    write_mesh,
+    write_population_table,
+    write_table,
+    write_text,
+    write_time_series,
+    write_trajectories,
+)
+from geomstats_hgpm.io.shapes import ShapeFiles, read_shape
+
+__all__ = [
+    "Cohort",
+    "Shape",
+    "ShapeFiles",
+    "find_column",
+    "read_cohort",
+    "read_shape",
+    "read_table",
+    "safe_name",
+    "safe_names",
+    "write_mesh",
+    "write_population_table",
+    "write_table",
+    "write_text",
+    "write_time_series",
+    "write_trajectories",
+]
