@@ -1,6 +1,12 @@
 """Simulated cohorts and public data."""
 
-from geomstats_hgpm.datasets.public import PublicCohort, load_storms
+from geomstats_hgpm.datasets.public import (
+    PublicCohort,
+    fetch_heart,
+    fetch_paquid,
+    fetch_rats,
+    load_storms,
+)
 from geomstats_hgpm.datasets.ventricles import (
     GRADES,
     SimulatedCohort,
@@ -13,6 +19,9 @@ __all__ = [
     "PublicCohort",
     "SimulatedCohort",
     "VentricleTruth",
+    "fetch_heart",
+    "fetch_paquid",
+    "fetch_rats",
     "load_storms",
     "make_ventricles",
 ]

@@ -1,12 +1,31 @@
 """Public longitudinal data, with their credit and licence."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm._extras import require
+from geomstats_hgpm.io._files import PathLike
 from geomstats_hgpm.io.cohort import Cohort
+from geomstats_hgpm.io.shapes import read_shape
+
+CACHE_VARIABLE = "GEOMSTATS_HGPM_DATA"
+
+_BUNDLED = Path(__file__).parent / "data"
+_GITHUB = "https://raw.githubusercontent.com"
+_SOURCES = {
+    "rats": f"{_GITHUB}/cran/shapes/450a6306f3516703147c784b6e3d63aa66c6c5fb/data",
+    "paquid": f"{_GITHUB}/cran/lcmm/128b91446b20383ff5e65fe47f1a07bce3715242/data",
+    "heart": f"{_GITHUB}/UOA-Heart-Mechanics-Research/biv-me/"
+    "d01024f8d824a7600cab3daf24b63d202f127d87/"
+    "example/fitted-models/default/patient1/vtk",
+}
+_HEART_FRAMES = 25
+_PAQUID_SCORES = ("MMSE", "BVRT", "IST")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +55,7 @@ def load_storms() -> PublicCohort:
     >>> storms.points[katrina].shape
     (34, 3)
     """
-    table = pd.read_csv(Path(__file__).parent / "data" / "storms.csv.gz")
+    table = pd.read_csv(_BUNDLED / "storms.csv.gz")
     table.insert(1, "time", table.pop("hours") / 24)
     table["peak_wind"] = table.groupby("subject")["wind"].transform("max")
     table["category"] = np.digitize(table["peak_wind"], [64, 83, 96, 113, 137])
@@ -51,3 +70,108 @@ def load_storms() -> PublicCohort:
         "(HURDAT2), as tabulated in the R package dplyr.",
         licence="Public domain",
     )
+
+
+def fetch_rats(cache: PathLike | None = None) -> PublicCohort:
+    """Fetch Vilmann's rat skulls: 18 rats at 8 ages, with 8 landmarks in 2-D.
+
+    Parameters
+    ----------
+    cache : path, optional
+        Where downloads are kept. By default, the folder in the environment variable
+        ``GEOMSTATS_HGPM_DATA``, or else the user's cache folder.
+
+    Returns
+    -------
+    cohort : PublicCohort
+        ``points`` has shape=[144, 8, 2], and ``time`` is age in days.
+    """
+    rats = _read_r_data("rats", cache)
+    subjects = rats["no"].astype(int).astype(str)
+    return PublicCohort(
+        pd.DataFrame({"subject": subjects, "time": rats["time"]}),
+        np.ascontiguousarray(np.moveaxis(rats["x"], -1, 0), dtype=float),
+        credit="Vilmann's rat skulls, from Bookstein (1991), in the R package shapes.",
+        licence="GPL-2",
+    )
+
+
+def fetch_paquid(cache: PathLike | None = None) -> PublicCohort:
+    """Fetch the cognitive scores of 500 elderly subjects of the PAQUID cohort.
+
+    Parameters
+    ----------
+    cache : path, optional
+        As for `fetch_rats`.
+
+    Returns
+    -------
+    cohort : PublicCohort
+        ``points`` has shape=[2250, 3]: MMSE (0 to 30), BVRT (0 to 15) and IST (0 to
+        40), with NaN where a score is missing. ``time`` is age in years, and
+        ``agedem`` is the age at diagnosis of dementia where ``dem`` is 1.
+    """
+    frame = _read_r_data("paquid", cache).rename(columns=str).reset_index(drop=True)
+    table = frame.drop(columns=["ID", "age", *_PAQUID_SCORES])
+    for name, column in table.select_dtypes("integer").items():
+        table[name] = column.astype(float if column.hasnans else int)
+    table.insert(0, "subject", frame["ID"].astype(str))
+    table.insert(1, "time", frame["age"])
+    return PublicCohort(
+        table,
+        np.array(frame[list(_PAQUID_SCORES)].astype(float), order="C"),
+        names=_PAQUID_SCORES,
+        credit="PAQUID cohort, Letenneur et al. (1994), in the R package lcmm.",
+        licence="GPL",
+    )
+
+
+def fetch_heart(cache: PathLike | None = None) -> PublicCohort:
+    """Fetch one left ventricle over a cardiac cycle: 25 meshes of 1,572 vertices.
+
+    Parameters
+    ----------
+    cache : path, optional
+        As for `fetch_rats`.
+
+    Returns
+    -------
+    cohort : PublicCohort
+        ``points`` has shape=[25, 1572, 3], and ``time`` is the frame, from 0.
+    """
+    frames = np.arange(_HEART_FRAMES)
+    meshes = [
+        read_shape(_fetch("heart", f"patient1_LV_ENDOCARDIAL_{frame:03}.vtk", cache))
+        for frame in frames
+    ]
+    return PublicCohort(
+        pd.DataFrame({"subject": "patient1", "time": frames}),
+        np.array([mesh.points for mesh in meshes]),
+        meshes[0].faces,
+        credit="University of Auckland, from the example of biv-me.",
+        licence="Apache-2.0",
+    )
+
+
+def checksums() -> dict[str, str]:
+    """Give the SHA-256 of each file that can be fetched, by its name in the cache."""
+    return dict(pd.read_csv(_BUNDLED / "checksums.csv").to_numpy())
+
+
+def _read_r_data(dataset: str, cache: PathLike | None) -> Any:
+    rdata = require("rdata", "datasets")
+    return rdata.read_rda(_fetch(dataset, f"{dataset}.rda", cache))[dataset]
+
+
+def _fetch(dataset: str, name: str, cache: PathLike | None) -> str:
+    """Give the path of a cached file, downloading it if it is absent or altered."""
+    pooch = require("pooch", "datasets")
+    folder = cache or os.environ.get(CACHE_VARIABLE) or pooch.os_cache("geomstats_hgpm")
+    url = f"{_SOURCES[dataset]}/{name}"
+    try:
+        return pooch.retrieve(url, f"sha256:{checksums()[name]}", name, folder)
+    except OSError as error:
+        raise OSError(
+            f"Could not fetch {url} ({type(error).__name__}). To work offline, put "
+            f"that file in {folder}, or set {CACHE_VARIABLE} to a folder that has it."
+        ) from error

@@ -46,6 +46,8 @@ def read_obj(path: Path) -> list[Shape]:
             "surfaces also end in .obj; convert those to .vtk or .ply."
         )
     polygons = b"\n".join(re.findall(rb"\n[ \t]*f[ \t]([^\n#]*)", content))
+    if not polygons and not content.endswith(b"\n"):
+        raise ValueError(f"{DAMAGED} (it stops within the vertices)")
     try:
         points = np.loadtxt(vertices, usecols=(0, 1, 2), ndmin=2)
         faces = _obj_faces(polygons, len(points)) if polygons else None

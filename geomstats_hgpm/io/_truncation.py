@@ -77,8 +77,10 @@ def _ply_elements(header: bytes) -> list[_Element]:
 
 
 def _has_all_lines(body: bytes, elements: list[_Element]) -> bool:
-    body = body.strip()
-    if not elements or body.count(b"\n") + 1 < sum(e.count for e in elements):
+    is_open, body = not body[-1:].isspace(), body.strip()
+    if not elements or (is_open and len(elements) == 1):
+        return False
+    if body.count(b"\n") + 1 < sum(e.count for e in elements):
         return False
     words, position = body.rpartition(b"\n")[2].split(), 0
     for count_size, _ in elements[-1].properties:

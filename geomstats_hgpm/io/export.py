@@ -137,8 +137,8 @@ def write_population_table(
 ) -> Path:
     """Write the CSV file that ShapePopulationViewer opens as a time series.
 
-    Its header is ``time 0.00,time 1.00,...``, and each row holds the absolute paths
-    of one trajectory's meshes.
+    Its header is ``time 0.00,time 1.00,...``, and each row holds the paths of one
+    trajectory's meshes, relative to the table so that the folder can be moved.
     """
     times = _checked_times(times)
     if any(len(row) != len(times) for row in mesh_paths):
@@ -146,7 +146,7 @@ def write_population_table(
     shortest_step = np.diff(times).min(initial=1)
     decimals = max(2, int(np.ceil(-np.log10(shortest_step) - 1e-6)))
     table = pd.DataFrame(
-        [[os.path.abspath(mesh) for mesh in row] for row in mesh_paths],
+        [[_relative(mesh, Path(path).parent) for mesh in row] for row in mesh_paths],
         columns=[f"time {time:.{decimals}f}" for time in times],
     )
     text = table.to_csv(index=False, lineterminator="\n")
@@ -198,6 +198,11 @@ def write_trajectories(
 def _as_text(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and _FORMULA.match(cell)
     return f"'{cell}" if is_formula and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+
+def _relative(path: PathLike, folder: Path) -> str:
+    relative = Path(os.path.relpath(path, folder)).as_posix()
+    return f"./{relative}" if _FORMULA.match(relative) else relative
 
 
 def _checked_times(times: Array) -> np.ndarray:
