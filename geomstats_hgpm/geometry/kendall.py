@@ -1,0 +1,168 @@
+"""Kendall's metric, with a parallel transport that costs one pass over the landmarks.
+
+Along ``γ(t) = cos t p + sin t u``, a transported vector differs from its transport on
+the pre-shape sphere by ``p C + u S``, where ``C′ = cos t Ω`` and ``S′ = sin t Ω``. The
+skew matrix ``Ω(t)`` is the one that keeps the vector horizontal. That equation involves
+the landmarks only through ``pᵀp``, ``pᵀu``, ``uᵀu`` and ``uᵀw``.
+"""
+
+import geomstats.backend as gs
+import numpy as np
+from geomstats.geometry.matrices import Matrices
+from geomstats.geometry.pre_shape import KendallShapeMetric
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.procrustes import best_rotation
+
+_N_NODES = 5
+# Steps shrink near a straight shape, where the space is singular, but not below this.
+_MIN_STEP = 1e-4
+
+
+def _gauss_collocation(n_nodes: int) -> tuple[Array, Array, Array]:
+    """Return the nodes, weights and stage matrix of the Gauss–Legendre method."""
+    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
+    nodes = (nodes + 1) / 2
+    powers = np.vander(nodes, increasing=True)
+    integrals = powers * nodes[:, None] / np.arange(1, n_nodes + 1)
+    stages = integrals @ np.linalg.inv(powers)
+    return gs.from_numpy(nodes), gs.from_numpy(weights / 2), gs.from_numpy(stages)
+
+
+_NODES, _WEIGHTS, _STAGES = _gauss_collocation(_N_NODES)
+
+
+def _twist(start: Array, mixed: Array, heading: Array, length: Array) -> Array:
+    """Integrate the matrices that take the coordinates of ``uᵀw`` to ``C`` and ``S``.
+
+    Parameters
+    ----------
+    start, mixed, heading : array-like, shape=[n, r, r]
+        The Sylvester maps of ``pᵀp``, ``pᵀu`` and ``uᵀu``.
+    length : array-like, shape=[n]
+
+    Returns
+    -------
+    twist : array-like, shape=[n, 2 r, r]
+    """
+    n_paths, rank, _ = start.shape
+    size = _N_NODES * rank
+    start, mixed, heading = start[:, None], mixed[:, None], heading[:, None]
+
+    def inertia(cos: Array, sin: Array) -> Array:
+        return cos**2 * start + 2 * cos * sin * mixed + sin**2 * heading
+
+    twist = gs.zeros((n_paths, 2 * rank, rank))
+    length = gs.reshape(length, (n_paths, 1, 1, 1))
+    time = gs.zeros_like(length)
+    while gs.any(time < length):
+        least = gs.linalg.eigvalsh(inertia(gs.cos(time), gs.sin(time)))[..., :1, None]
+        reach = gs.sqrt(gs.abs(least)) / 3 + _MIN_STEP
+        end = gs.minimum(time + reach, length)
+        step = end - time
+        nodes = time + step * _NODES[:, None, None]
+        cos, sin = gs.cos(nodes), gs.sin(nodes)
+
+        # Horizontality at each node: inertia Ω + drag [C, S] = −cos t uᵀw.
+        drag = gs.concatenate(
+            [cos * mixed - sin * start, cos * heading - sin * mixed], -1
+        )
+        eye = gs.eye(rank)
+        rate = step * gs.concatenate([cos * eye, sin * eye], axis=-2)
+        rate = gs.reshape(gs.moveaxis(rate, 1, 2), (n_paths, 2 * rank, size))
+        drag = gs.reshape(drag, (n_paths, size, 2 * rank))
+        blocks = (n_paths, _N_NODES, rank, _N_NODES, rank)
+        system = gs.reshape(drag @ rate, blocks) * _STAGES[:, None, :, None]
+        diagonal = gs.eye(_N_NODES)[:, None, :, None]
+        system = system + inertia(cos, sin)[:, :, :, None, :] * diagonal
+        force = gs.reshape(cos * eye, (n_paths, size, rank)) + drag @ twist
+        spins = -gs.linalg.inv(gs.reshape(system, (n_paths, size, size))) @ force
+
+        twist = twist + rate * gs.repeat(_WEIGHTS, rank) @ spins
+        time = end
+    return twist
+
+
+class KendallMetric(KendallShapeMetric):
+    """The quotient of the pre-shape sphere by rotations."""
+
+    def parallel_transport(
+        self,
+        tangent_vec: Array,
+        base_point: Array,
+        direction: Array = None,
+        end_point: Array = None,
+    ) -> Array:
+        """Transport a vector along a geodesic of shapes, in O(k_landmarks).
+
+        Parameters
+        ----------
+        tangent_vec, base_point : array-like, shape=[..., k_landmarks, ambient_dim]
+        direction, end_point : array-like, shape=[..., k_landmarks, ambient_dim]
+            The initial velocity of the geodesic, or its end. Give one.
+
+        Returns
+        -------
+        transported : array-like, shape=[..., k_landmarks, ambient_dim]
+            Horizontal at ``end_point`` in the pose in which it was given.
+        """
+        if direction is not None:
+            direction = self._fiber_bundle.horizontal_projection(direction, base_point)
+            return self._transport(tangent_vec, base_point, direction)
+        if end_point is None:
+            raise ValueError("Give the direction or the end_point of the geodesic.")
+        rotation = best_rotation(Matrices.transpose(end_point) @ base_point)
+        direction = self._total_space.metric.log(end_point @ rotation, base_point)
+        transported = self._transport(tangent_vec, base_point, direction)
+        return transported @ Matrices.transpose(rotation)
+
+    def _transport(self, vector: Array, base_point: Array, direction: Array) -> Array:
+        skew, transpose = self._fiber_bundle.skew, Matrices.transpose
+        vector = self._fiber_bundle.horizontal_projection(vector, base_point)
+        length = gs.sqrt(Matrices.frobenius_product(direction, direction) + 1e-60)
+        unit = direction / length[..., None, None]
+
+        maps = gs.broadcast_arrays(
+            skew.inertia(base_point),
+            skew.sylvester(transpose(base_point) @ unit),
+            skew.inertia(unit),
+        )
+        batch, square = tuple(maps[0].shape[:-2]), (-1, skew.dim, skew.dim)
+        start, mixed, heading = (gs.reshape(each, square) for each in maps)
+        twist = _twist(start, mixed, heading, gs.broadcast_to(length, batch))
+        twist = gs.reshape(twist, (*batch, 2 * skew.dim, skew.dim))
+
+        overlap = transpose(unit) @ vector
+        twist = twist @ skew.of(overlap)
+        along = gs.trace(overlap)[..., None, None] * gs.eye(overlap.shape[-1])
+        angle = length[..., None, None]
+        on_point = skew.matrix(twist[..., : skew.dim, :]) - gs.sin(angle) * along
+        on_unit = skew.matrix(twist[..., skew.dim :, :]) + (gs.cos(angle) - 1) * along
+        return vector + base_point @ on_point + unit @ on_unit
+
+    def pull_residuals(
+        self,
+        frame: Array,
+        design: Array,
+        points: Array,
+        weights: Array,
+        jacobi: bool = True,
+    ) -> tuple[Array, Array]:
+        """Apply `SphereMetric.pull_residuals` on the quotient.
+
+        The distance between shapes is the sphere's after the best rotation, so the
+        gradient is the sphere's too, under the constraint that the coefficients stay
+        horizontal. That constraint passes their vertical gradient on to the anchor.
+        """
+        bundle = self._fiber_bundle
+        squared_dist, sums = self._total_space.metric.pull_residuals(
+            frame, design, points, weights, jacobi, bundle.align
+        )
+        anchor, coef = frame[..., :1, :, :], frame[..., 1:, :, :]
+        if jacobi:
+            passed_on = coef @ bundle.spin(sums[..., 1:, :, :], anchor)
+            on_anchor = (
+                sums[..., :1, :, :] + gs.sum(passed_on, axis=-3)[..., None, :, :]
+            )
+            sums = gs.concatenate([on_anchor, sums[..., 1:, :, :]], axis=-3)
+        return squared_dist, bundle.horizontal_projection(sums, anchor)

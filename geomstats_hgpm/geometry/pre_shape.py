@@ -1,0 +1,120 @@
+"""The pre-shape sphere's metric, and its bundle over Kendall's shape space.
+
+A vector at ``p`` is vertical if it is ``p Ω`` with ``Ω`` skew, and horizontal if
+``pᵀ w`` is symmetric. Skew matrices are held by their coordinates in a basis.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import geomstats.backend as gs
+from geomstats.geometry.matrices import Matrices
+from geomstats.geometry.pre_shape import PreShapeBundle, PreShapeMetric
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.procrustes import best_rotation
+
+
+class SkewCoordinates:
+    """Coordinates of the skew matrices of one size."""
+
+    def __init__(self, ambient_dim: int) -> None:
+        eye = gs.eye(ambient_dim)
+        pairs = combinations(range(ambient_dim), 2)
+        upper = gs.stack([gs.outer(eye[row], eye[col]) for row, col in pairs])
+        basis = upper - Matrices.transpose(upper)
+        self.dim = basis.shape[0]
+        self._shape = (ambient_dim, ambient_dim)
+        self._basis = Matrices.flatten(basis)
+        products = gs.einsum("aik,bjk->ijab", basis, basis)
+        self._products = gs.reshape(products, (ambient_dim**2, self.dim**2))
+
+    def of(self, matrix: Array) -> Array:
+        """Return the coordinates of ``matrix − matrixᵀ``, as a column."""
+        return (Matrices.flatten(matrix) @ Matrices.transpose(self._basis))[..., None]
+
+    def matrix(self, column: Array) -> Array:
+        """Return the skew matrix with the given coordinates."""
+        flat = column[..., 0] @ self._basis
+        return gs.reshape(flat, tuple(flat.shape[:-1]) + self._shape)
+
+    def sylvester(self, symmetric: Array) -> Array:
+        """Return the matrix of the map ``Ω ↦ S Ω + Ω S``."""
+        flat = Matrices.flatten(symmetric) @ self._products
+        return gs.reshape(flat, (*flat.shape[:-1], self.dim, self.dim))
+
+    def inertia(self, point: Array) -> Array:
+        """Return the Sylvester map of ``pᵀ p``, kept invertible for a straight shape."""
+        gram = Matrices.transpose(point) @ point
+        return self.sylvester(gram) + 1e-16 * gs.eye(self.dim)
+
+
+class ShapeBundle(PreShapeBundle):
+    """The bundle of rotations, right for planar shapes and on any batch axes."""
+
+    def __init__(self, total_space: Array) -> None:
+        super().__init__(total_space)
+        self.skew = SkewCoordinates(total_space.ambient_dim)
+
+    def align(self, point: Array, base_point: Array) -> Array:
+        """Rotate ``point`` as near to ``base_point`` as it goes, never reflecting.
+
+        Parameters
+        ----------
+        point, base_point : array-like, shape=[..., k_landmarks, ambient_dim]
+
+        Returns
+        -------
+        aligned : array-like, shape=[..., k_landmarks, ambient_dim]
+        """
+        return point @ best_rotation(Matrices.transpose(point) @ base_point)
+
+    def spin(self, tangent_vec: Array, base_point: Array) -> Array:
+        """Return the skew ``Ω`` for which ``base_point @ Ω`` is the vertical part."""
+        torque = self.skew.of(Matrices.transpose(base_point) @ tangent_vec)
+        return self.skew.matrix(gs.linalg.inv(self.skew.inertia(base_point)) @ torque)
+
+    def vertical_projection(
+        self, tangent_vec: Array, base_point: Array, return_skew: bool = False
+    ) -> Array:
+        """Project onto the vectors that only rotate ``base_point``.
+
+        Parameters
+        ----------
+        tangent_vec, base_point : array-like, shape=[..., k_landmarks, ambient_dim]
+        return_skew : bool
+            Whether to return the skew matrix too, with the parent's sign.
+
+        Returns
+        -------
+        vertical : array-like, shape=[..., k_landmarks, ambient_dim]
+        """
+        spin = self.spin(tangent_vec, base_point)
+        vertical = base_point @ spin
+        return (vertical, -spin) if return_skew else vertical
+
+
+class ProcrustesMetric(PreShapeMetric):
+    """The pre-shape sphere's metric, with what regression needs."""
+
+    def pull_residuals(
+        self,
+        frame: Array,
+        design: Array,
+        points: Array,
+        weights: Array,
+        jacobi: bool = True,
+        align: Callable[[Array, Array], Array] | None = None,
+    ) -> tuple[Array, Array]:
+        """Apply `SphereMetric.pull_residuals` to configurations of landmarks."""
+        flatten, unflatten = self.diffeo, self.diffeo.inverse
+
+        def align_flat(point: Array, base_point: Array) -> Array:
+            if align is None:
+                return point
+            return flatten(align(unflatten(point), unflatten(base_point)))
+
+        squared_dist, sums = self.image_space.metric.pull_residuals(
+            flatten(frame), design, flatten(points), weights, jacobi, align_flat
+        )
+        return squared_dist, unflatten(sums)

@@ -1,0 +1,141 @@
+"""Procrustes alignment by proper rotations.
+
+Configurations are stacked as ``[n, k_landmarks, ambient_dim]``. Products over
+landmarks are written as one thin matrix product on the flattened stack, which is
+several times faster than a product for each configuration.
+"""
+
+import warnings
+from collections.abc import Callable
+
+import geomstats.backend as gs
+from geomstats.geometry.matrices import Matrices
+from sklearn.exceptions import ConvergenceWarning
+
+from geomstats_hgpm._typing import Array
+
+_TOLERANCE = 1e-10
+_MAX_ROUNDS = 500
+
+
+def best_rotation(cross: Array) -> Array:
+    """Find the rotation ``R`` that brings ``point @ R`` nearest to ``base_point``.
+
+    Parameters
+    ----------
+    cross : array-like, shape=[..., m, m]
+        The product ``pointᵀ base_point``.
+
+    Returns
+    -------
+    rotation : array-like, shape=[..., m, m]
+        Never a reflection: the sign comes from the singular vectors, because the
+        determinant of ``cross`` is zero for a planar shape.
+    """
+    left, _, right = gs.linalg.svd(cross, full_matrices=False)
+    orthogonal = left @ right
+    excess = 1 - gs.sign(gs.linalg.det(orthogonal))
+    return orthogonal - excess[..., None, None] * left[..., -1:] * right[..., -1:, :]
+
+
+def _spread(columns: Array, ambient_dim: int) -> Array:
+    """Return the matrix that multiplies flat configurations by ``columns``."""
+    spread = gs.einsum("kc,ij->kijc", columns, gs.eye(ambient_dim))
+    return gs.reshape(spread, (columns.shape[0] * ambient_dim, -1))
+
+
+def cross_products(points: Array, columns: Array) -> Array:
+    """Compute ``pointᵀ columns`` for each configuration."""
+    n_points, _, ambient_dim = points.shape
+    products = Matrices.flatten(points) @ _spread(columns, ambient_dim)
+    return gs.reshape(products, (n_points, ambient_dim, -1))
+
+
+def center(points: Array) -> Array:
+    """Move the centroid of each configuration to the origin."""
+    _, k_landmarks, ambient_dim = points.shape
+    repeat = gs.tile(gs.eye(ambient_dim), (1, k_landmarks))
+    flat = Matrices.flatten(points)
+    flat = flat - (flat @ Matrices.transpose(repeat) / k_landmarks) @ repeat
+    return gs.reshape(flat, points.shape)
+
+
+def centroid_size(centered: Array) -> Array:
+    """Return the root of the sum of squared distances to the centroid."""
+    flat = Matrices.flatten(centered)
+    return gs.sqrt(gs.einsum("ni,ni->n", flat, flat))
+
+
+def align_to(centered: Array, sizes: Array, reference: Array) -> Array:
+    """Scale centred configurations to unit size and rotate them onto a reference."""
+    rotations = best_rotation(cross_products(centered, reference))
+    return centered @ (rotations / sizes[:, None, None])
+
+
+def aligned_sum(points: Array, reference: Array, weights: Array) -> tuple[Array, Array]:
+    """Sum weighted configurations as aligned to a reference, without moving any of them.
+
+    Returns
+    -------
+    total : array-like, shape=[k_landmarks, ambient_dim]
+        The sum, up to a translation.
+    cross : array-like, shape=[n, ambient_dim, ambient_dim]
+        Each configuration's product with the reference.
+    """
+    _, k_landmarks, ambient_dim = points.shape
+    cross = cross_products(points, reference)
+    maps = Matrices.flatten(best_rotation(cross)) * weights[:, None]
+    total = Matrices.transpose(maps) @ Matrices.flatten(points)
+    total = gs.reshape(total, (ambient_dim, ambient_dim, k_landmarks, ambient_dim))
+    return gs.einsum("ijki->kj", total), cross
+
+
+def _pre_shape(point: Array) -> Array:
+    centered = point - gs.mean(point, axis=0)
+    return centered / gs.linalg.norm(centered)
+
+
+def canonical_pose(shape: Array) -> Array:
+    """Turn a centred shape onto its principal axes, longest first.
+
+    Uneven landmark weights settle the signs of the axes, and the axes of a symmetric
+    shape, so that the result does not depend on the pose that came in.
+    """
+    k_landmarks, ambient_dim = shape.shape
+    uneven = gs.cos(gs.linspace(1.0, float(k_landmarks), k_landmarks) ** 1.5)[:, None]
+    _, axes = gs.linalg.eigh(
+        -Matrices.transpose(shape) @ (shape + 1e-3 * uneven * shape)
+    )
+    axes = axes * gs.where(gs.sum(uneven * (shape @ axes), axis=0) < 0, -1.0, 1.0)
+    last = gs.eye(ambient_dim)[-1]
+    return shape @ (axes * (1 - last + last * gs.sign(gs.linalg.det(axes))))
+
+
+def procrustes_mean(sum_aligned: Callable[[Array], Array], start: Array) -> Array:
+    """Find the generalised Procrustes mean, in its canonical pose.
+
+    Parameters
+    ----------
+    sum_aligned : callable
+        Gives the sum of all the pre-shapes, as aligned to its argument.
+    start : array-like, shape=[k_landmarks, ambient_dim]
+        Any one configuration.
+    """
+    mean, previous = _pre_shape(start), 0.0
+    for _ in range(_MAX_ROUNDS):
+        updated = _pre_shape(sum_aligned(mean))
+        change, mean = float(gs.linalg.norm(updated - mean)), updated
+        # Convergence is linear, so the ratio of changes foretells the next one.
+        settled = change**2 <= _TOLERANCE * (previous - change)
+        at_rounding_error = change < _TOLERANCE or previous <= change < 1e-7
+        if settled or at_rounding_error:
+            break
+        previous = change
+    else:
+        warnings.warn(
+            f"Procrustes alignment did not settle in {_MAX_ROUNDS} rounds: the shapes "
+            "have little in common. Check that their landmarks correspond.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return canonical_pose(mean)

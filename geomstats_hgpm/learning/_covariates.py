@@ -1,0 +1,290 @@
+"""Subjects' covariates, from a table's columns to the terms of a model."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning._bases import (
+    Kernels,
+    Monomials,
+    Splines,
+    check_choice,
+    check_count,
+    first_dependent,
+)
+from geomstats_hgpm.learning._visits import (
+    Visits,
+    column,
+    enumerate_some,
+    factorize,
+    quote,
+)
+
+
+def as_names(covariates: Any) -> list[Hashable]:
+    """List the names of covariates; a lone string is one name."""
+    names = [covariates] if isinstance(covariates, str) else covariates
+    return list(dict.fromkeys(() if names is None else names))
+
+
+def subject_covariates(
+    X: pd.DataFrame, visits: Visits, names: Any, visit: str | None = None
+) -> pd.DataFrame:
+    """Return one row of covariates for each subject.
+
+    Parameters
+    ----------
+    X : DataFrame
+    visits : Visits
+    names : sequence of str
+    visit : {None, "first", "last"}
+        The visit that counts. With None, a subject's visits must all agree.
+    """
+    check_choice("covariate_visit", visit, (None, "first", "last"))
+    times = -visits.times if visit == "last" else visits.times
+    order = np.lexsort((times, visits.codes))
+    chosen = order[np.cumsum(visits.counts) - visits.counts]
+    own = chosen[visits.codes]
+    counted = np.full(len(own), True) if visit is None else times == times[own]
+    frame = pd.DataFrame(index=visits.labels)
+    for name in as_names(names):
+        values = column(X, name, "covariate")
+        codes, _ = pd.factorize(values)
+        if (missing := counted & (codes < 0)).any():
+            raise ValueError(
+                f"Covariate {name!r} is missing for {visits.describe(missing.argmax())}. "
+                "Fill it in, or leave the subject out."
+            )
+        if (differs := counted & (codes != codes[own])).any():
+            row = differs.argmax()
+            raise ValueError(
+                f"Covariate {name!r} varies within {visits.describe(row)}: it is both "
+                f"{quote(values.iloc[own[row]])} and {quote(values.iloc[row])}. "
+                + (
+                    "Say which visit counts, with covariate_visit='first' or 'last'."
+                    if visit is None
+                    else f"Both are at the subject's {visit} time."
+                )
+            )
+        frame[name] = values.array[chosen]
+    return frame
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """How one column becomes numbers: as it is, by grades, or by indicators."""
+
+    name: Hashable
+    levels: tuple[Any, ...] = ()
+    grades: tuple[float, ...] = ()
+
+    @classmethod
+    def learn(cls, values: pd.Series, grades: Any) -> "Covariate":
+        """Choose the coding from the column's type, unless grades are given."""
+        if grades is not None:
+            if not isinstance(grades, Mapping):
+                grades = {level: rank for rank, level in enumerate(grades)}
+            return cls(values.name, tuple(grades), tuple(map(float, grades.values())))
+        kind = values.infer_objects().dtype.kind
+        if kind in "biuf":
+            return cls(values.name)
+        if kind in "mM":
+            raise ValueError(f"Covariate {values.name!r} holds dates. Make it numeric.")
+        levels = factorize(values)[1]
+        numbers = pd.to_numeric(
+            pd.Series(levels, dtype=object), errors="coerce"
+        ).notna()
+        declared = isinstance(values.dtype, pd.CategoricalDtype)
+        if not declared and numbers.sum() > max(2, len(levels) / 2):
+            text = enumerate_some(map(quote, levels[~numbers.to_numpy()]))
+            raise ValueError(
+                f"Covariate {values.name!r} holds numbers as text"
+                f"{', beside ' + text if text else ''}. Make it numeric, or declare it "
+                "categorical with .astype('category')."
+            )
+        return cls(values.name, tuple(levels.tolist()))
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of its numeric columns; the first level is the reference."""
+        if self.levels and not self.grades:
+            return [f"{self.name}[{level}]" for level in self.levels[1:]]
+        return [str(self.name)]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """Return its numeric columns for each row."""
+        values = column(frame, self.name, "covariate")
+        numbers = pd.to_numeric(values.astype(object), errors="coerce")
+        numbers = numbers.to_numpy(float, na_value=np.nan)
+        valid = np.isfinite(numbers)
+        if self.levels:
+            codes = pd.Index(self.levels, dtype=object).get_indexer(
+                values.astype(object)
+            )
+            # A number may stand between grades, to predict along them.
+            valid = (codes >= 0) | (valid & bool(self.grades))
+        if not valid.all():
+            row = valid.argmin()
+            known = enumerate_some(map(quote, self.levels), limit=20)
+            raise ValueError(
+                f"Covariate {self.name!r} is {quote(values.iloc[row])} for "
+                f"{frame.index.name or 'row'} {quote(frame.index[row])}. It must be "
+                + (f"one of {known}." if known else "a finite number.")
+            )
+        if self.grades:
+            return np.where(codes >= 0, np.take(self.grades, codes), numbers)[:, None]
+        if self.levels:
+            return (codes[:, None] == np.arange(1, len(self.levels))).astype(float)
+        return numbers[:, None]
+
+
+def _encode(covariates: Sequence[Covariate], frame: pd.DataFrame) -> Array:
+    columns = [covariate.encode(frame) for covariate in covariates]
+    return np.hstack([np.empty((len(frame), 0)), *columns])
+
+
+@dataclass(frozen=True)
+class CovariateDesign:
+    """An expansion of covariates (eq. 4, 7), whose terms all vanish at the origin."""
+
+    covariates: tuple[Covariate, ...]
+    origin: Array
+    spreads: Array
+    monomials: Monomials
+    curves: tuple[tuple[int, Splines | Kernels], ...] = ()
+    """Variables that have a basis of their own, with that basis."""
+
+    @classmethod
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        degree: int = 1,
+        ordinal: Mapping[Any, Any] | None = None,
+        center: bool = True,
+        basis: str = "polynomial",
+        n_knots: int = 3,
+    ) -> "CovariateDesign":
+        """Learn the terms from one row for each subject, and check that they are free.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            Every column is a covariate.
+        degree : int
+            Of the polynomial, or of the pieces of a spline.
+        ordinal : dict
+            For graded covariates, a dict from grade to number, or the grades in order.
+        center : bool
+            Whether the origin is the subjects' mean, rather than zero.
+        basis : {"polynomial", "spline", "kernel"}
+            Splines and kernels expand each variable with more than two values.
+        n_knots : int
+        """
+        check_count("covariate_degree", degree, least=int(basis != "polynomial"))
+        check_choice("covariate_basis", basis, ("polynomial", "spline", "kernel"))
+        check_count("n_covariate_knots", n_knots, least=2)
+        grades = ordinal or {}
+        covariates = tuple(
+            Covariate.learn(frame[name], grades.get(name)) for name in frame
+        )
+        for covariate in covariates:
+            if len(covariate.variables) >= len(frame):
+                raise _too_many_terms(covariate.variables, len(frame))
+            if not np.ptp(covariate.encode(frame), axis=0).any():
+                raise ValueError(
+                    f"Covariate {covariate.name!r} is the same for every subject, so it "
+                    "is collinear with the constant. Leave it out."
+                )
+        values = _encode(covariates, frame)
+        origin = values.mean(axis=0) * bool(center)
+        spreads = np.abs(values - origin).max(axis=0)
+        values = (values - origin) / spreads
+        groups = [
+            owner if len(np.unique(variable)) == 2 else None
+            for owner, variable in zip(_owners(covariates), values.T, strict=True)
+        ]
+        smooth = [index for index, group in enumerate(groups) if group is None]
+        monomials = Monomials.up_to(degree if basis == "polynomial" else 1, groups)
+        curves: dict[int, Splines | Kernels] = {}
+        if basis == "spline":
+            curves = {
+                at: Splines.learn(values[:, at], n_knots, degree) for at in smooth
+            }
+            monomials = Monomials(np.delete(monomials.powers, smooth, axis=0))
+        elif basis == "kernel":
+            curves = {at: Kernels.learn(values[:, at], n_knots) for at in smooth}
+        design = cls(covariates, origin, spreads, monomials, tuple(curves.items()))
+        design._check_rank(design.expand(values))
+        return design
+
+    def _check_rank(self, terms: Array) -> None:
+        if terms.shape[1] >= len(terms):
+            raise _too_many_terms(self.names, len(terms))
+        if (last := first_dependent(terms)) is not None:
+            earlier = np.column_stack([np.ones(len(terms)), terms[:, :last]])
+            shares = np.linalg.lstsq(earlier, terms[:, last], rcond=None)[0]
+            names = np.array(["the constant", *map(repr, self.names[:last])])
+            partners = enumerate_some(names[np.abs(shares) > 1e-7], limit=10)
+            raise ValueError(
+                f"The covariate term {self.names[last]!r} is collinear with "
+                f"{partners or 'the constant'} over these subjects. Leave a covariate "
+                "out, or lower the degree."
+            )
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """Return the standardised variables of each row."""
+        return (_encode(self.covariates, frame) - self.origin) / self.spreads
+
+    def expand(self, values: Array) -> Array:
+        """Return the terms of standardised variables."""
+        curved = [curve(values[:, [index]]) for index, curve in self.curves]
+        return np.hstack([self.monomials(values), *curved])
+
+    def transform(self, frame: pd.DataFrame) -> Array:
+        """Return the terms of each row, ``[n, n_terms]``."""
+        return self.expand(self.encode(frame))
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the numeric variables."""
+        return [name for covariate in self.covariates for name in covariate.variables]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the terms."""
+        variables = self.variables
+        curved = [
+            name for at, curve in self.curves for name in curve.names([variables[at]])
+        ]
+        return self.monomials.names(variables) + curved
+
+    @property
+    def scales(self) -> Array:
+        """The user's terms are this design's times these."""
+        scales = self.monomials.scales(self.spreads)
+        return np.concatenate([scales, np.ones(len(self.names) - len(scales))])
+
+    def involves(self, name: Hashable) -> Array:
+        """Tell which terms depend on a covariate."""
+        owners = _owners(self.covariates)
+        own = np.array([self.covariates[at].name == name for at in owners], dtype=bool)
+        curved = [own[at] for at, curve in self.curves for _ in curve.names([""])]
+        return np.array(
+            [*self.monomials.powers[:, own].any(axis=1), *curved], dtype=bool
+        )
+
+
+def _owners(covariates: Sequence[Covariate]) -> list[int]:
+    return [owner for owner, each in enumerate(covariates) for _ in each.variables]
+
+
+def _too_many_terms(names: list[str], n_subjects: int) -> ValueError:
+    return ValueError(
+        f"The covariates give more terms than subjects: {len(names) + 1} (a constant, "
+        f"{enumerate_some(names)}) for {n_subjects}. Use fewer covariates or a lower "
+        "degree."
+    )

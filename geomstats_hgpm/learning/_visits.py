@@ -1,0 +1,112 @@
+"""Who was seen when: the subject and time columns of a cohort's table."""
+
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._typing import Array
+
+
+@dataclass(frozen=True)
+class Visits:
+    """The subject and time of each row."""
+
+    labels: pd.Index
+    """The distinct subjects, in natural order."""
+    codes: Array
+    """Each row's position in ``labels``."""
+    times: Array
+
+    def describe(self, row: int) -> str:
+        """Name a row for an error message."""
+        label = quote(self.labels[self.codes[row]])
+        return f"subject {label} at time {self.times[row]:.10g} (row {row})"
+
+    @property
+    def counts(self) -> Array:
+        """The number of visits of each subject."""
+        return np.bincount(self.codes, minlength=len(self.labels))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a table with ``subject`` and ``time`` columns."""
+        return pd.DataFrame({"subject": self.labels[self.codes], "time": self.times})
+
+
+def quote(value: Any) -> str:
+    """Show a table's value as the user typed it, without NumPy's type names."""
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def enumerate_some(items: Iterable[str], limit: int = 5) -> str:
+    """Join the first few items, and count the rest."""
+    items = list(items)
+    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
+
+
+def _natural_key(value: Any) -> list[Any]:
+    parts = re.split(r"(\d+)", str(value))
+    return [[int(part) if odd % 2 else part for odd, part in enumerate(parts)], parts]
+
+
+def factorize(values: pd.Series) -> tuple[Array, pd.Index]:
+    """Code values in natural order (``s2`` before ``s10``), whatever the row order."""
+    is_text = values.dtype == object or isinstance(values.dtype, pd.StringDtype)
+    codes, labels = pd.factorize(values, sort=not is_text)
+    if is_text:
+        keys = [_natural_key(label) for label in labels.tolist()]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        codes, labels = np.argsort(order)[codes], labels[order]
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = labels.astype(labels.categories.dtype)
+    return codes, labels
+
+
+def column(X: Any, name: Hashable, role: str) -> pd.Series:
+    """Return a column of a table, or say what the table lacks."""
+    if not isinstance(X, pd.DataFrame):
+        raise ValueError(
+            "X must be a pandas DataFrame with a row for each observation, not "
+            f"{type(X).__name__}."
+        )
+    if name not in X.columns:
+        known = enumerate_some(map(quote, X.columns), limit=20)
+        raise ValueError(f"X has no {role} column {name!r}. Its columns are {known}.")
+    if isinstance(values := X[name], pd.DataFrame):
+        raise ValueError(f"X has {values.shape[1]} columns named {name!r}. Keep one.")
+    if values.empty:
+        raise ValueError("X has no rows.")
+    return values
+
+
+def read_times(X: Any, time: Hashable) -> Array:
+    """Return the time column as finite floats."""
+    values = column(X, time, "time")
+    if values.dtype.kind in "mM":
+        raise ValueError(
+            f"The time column {time!r} holds dates or durations, and must be numeric. "
+            "Choose a unit, as in (date - birth_date) / pd.Timedelta(days=365.25)."
+        )
+    times = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
+    if not np.isfinite(times).all():
+        row = np.argmin(np.isfinite(times))
+        raise ValueError(
+            f"The time column {time!r} must be numeric and finite, but row {row} holds "
+            f"{quote(values.iloc[row])}."
+        )
+    return times
+
+
+def read_visits(X: Any, subject: Hashable, time: Hashable) -> Visits:
+    """Read and check the subject and time columns. Rows count from 0, by position."""
+    subjects = column(X, subject, "subject")
+    if (missing := subjects.isna().to_numpy()).any():
+        raise ValueError(
+            f"The subject column {subject!r} is missing a value in row {missing.argmax()}."
+        )
+    codes, labels = factorize(subjects)
+    return Visits(labels.rename(subject), codes, read_times(X, time))
