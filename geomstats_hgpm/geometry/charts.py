@@ -1,0 +1,172 @@
+"""Arc-length coordinates on spaces of scores.
+
+A space of scores is a product of intervals. In arc length η its geodesics are straight
+lines and parallel transport is the identity, so one function per score, η ↦ score,
+holds all of its geometry. Arrays here have the scores on their *first* axis.
+"""
+
+import abc
+
+import geomstats.backend as gs
+import numpy as np
+from geomstats.geometry.euclidean import EuclideanMetric
+from geomstats.geometry.manifold import Manifold
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.logistic import LogisticMetric
+
+
+class Chart(abc.ABC):
+    """The rising map from arc length to scores, and back.
+
+    Attributes
+    ----------
+    low, high : array, shape=[n_scores]
+        Limits of the scores, possibly infinite.
+    """
+
+    low: Array
+    high: Array
+
+    @abc.abstractmethod
+    def curve(self, position: Array, order: int = 0) -> list[Array]:
+        """Return new arrays of the scores and their first `order` ≤ 2 derivatives."""
+
+    @abc.abstractmethod
+    def position(self, scores: Array) -> Array:
+        """Return the arc length of scores that lie within the limits."""
+
+    def scores(self, position: Array) -> Array:
+        """Return the scores at an arc length."""
+        return self.curve(position)[0]
+
+    def inside(self, scores: Array, margin: Array) -> Array:
+        """Move scores to `margin`, shape=[n_scores], within the limits."""
+        margin = np.minimum(margin, (self.high - self.low) / 4)
+        low, high = self.low + margin, self.high - margin
+        return np.clip(scores, per_score(low, scores), per_score(high, scores))
+
+
+class LineChart(Chart):
+    """Scores that are their own arc length."""
+
+    def __init__(self, n_scores: int) -> None:
+        self.high = np.full(n_scores, np.inf)
+        self.low = -self.high
+
+    def curve(self, position: Array, order: int = 0) -> list[Array]:
+        """Return the line and its derivatives."""
+        derivatives = [np.full_like(position, value) for value in (1.0, 0.0)[:order]]
+        return [position.copy(), *derivatives]
+
+    def position(self, scores: Array) -> Array:
+        """Return the scores themselves."""
+        return scores
+
+
+class LogisticChart(Chart):
+    """Logits, with the derivatives of the logistic curve in closed form."""
+
+    def __init__(self, space: Manifold) -> None:
+        self.low, self.high = gs.to_numpy(space.low), gs.to_numpy(space.high)
+
+    def curve(self, position: Array, order: int = 0) -> list[Array]:
+        """Return the logistic curve and its derivatives."""
+        half = per_score((self.high - self.low) / 2, position)
+        tanh = np.tanh(0.5 * position)
+        terms = [half * tanh]
+        if order >= 1:
+            terms.append(half - terms[0] * tanh)
+            terms[1] *= 0.5
+        if order >= 2:
+            terms.append(-tanh * terms[1])
+        terms[0] += per_score(self.low, position) + half
+        return terms
+
+    def position(self, scores: Array) -> Array:
+        """Return the logits."""
+        low, high = per_score(self.low, scores), per_score(self.high, scores)
+        return np.log(scores - low) - np.log(high - scores)
+
+
+class MetricChart(Chart):
+    """Arc length from `origin` on any interval, read off the space's exp and log."""
+
+    # Far beyond any data, yet an exponential curve's fourth power is finite there.
+    _REACH = 100.0
+    _STEP = 1e-4
+
+    def __init__(self, space: Manifold, origin: Array) -> None:
+        self._metric, self._origin = space.metric, origin
+        self._unit = 1 / float(space.metric.norm(np.ones(1), origin))
+        self.low, self.high = self._exp(np.array([[-self._REACH], [self._REACH]]))
+
+    def _exp(self, position: Array) -> Array:
+        vectors = self._unit * position.reshape(-1, 1)
+        return self._metric.exp(vectors, self._origin).reshape(position.shape)
+
+    def curve(self, position: Array, order: int = 0) -> list[Array]:
+        """Return the geodesic, and its derivatives by central differences."""
+        position = np.clip(position, -self._REACH, self._REACH)
+        here = self._exp(position)
+        if order == 0:
+            return [here]
+        ahead = self._exp(position + self._STEP)
+        behind = self._exp(position - self._STEP)
+        slope = (ahead - behind) / (2 * self._STEP)
+        return [here, slope, (ahead - 2 * here + behind) / self._STEP**2][: order + 1]
+
+    def position(self, scores: Array) -> Array:
+        """Return the signed distance from the origin."""
+        vectors = self._metric.log(scores.reshape(-1, 1), self._origin)
+        return vectors.reshape(scores.shape) / self._unit
+
+
+def per_score(values: Array, like: Array) -> Array:
+    """Shape one value a score so that it broadcasts against `like`."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _is_euclidean(space: Manifold) -> bool:
+    metric = space.metric
+    return (
+        isinstance(metric, EuclideanMetric)
+        and len(space.shape) == 1
+        and (
+            space.dim == 1
+            or bool(gs.allclose(metric.metric_matrix(), gs.eye(space.dim)))
+        )
+    )
+
+
+def holds_scores(space: Manifold) -> bool:
+    """Tell whether a space is a product of intervals, one for each coordinate."""
+    return (
+        isinstance(space.metric, LogisticMetric)
+        or space.shape == (1,)
+        or _is_euclidean(space)
+    )
+
+
+def chart_of(space: Manifold, origin: Array) -> Chart:
+    """Return the chart of a space of scores.
+
+    Parameters
+    ----------
+    space : Manifold
+        A space for which :func:`holds_scores` is true.
+    origin : array, shape=[dim]
+        A point of the space. Charts with no natural zero measure from here.
+    """
+    if isinstance(space.metric, LogisticMetric):
+        return LogisticChart(space)
+    if _is_euclidean(space):
+        return LineChart(space.dim)
+    return MetricChart(space, origin)
+
+
+def chart_origin(space: Manifold, scores: Array) -> Array:
+    """Return a central point of the space for scores, shape=[n, dim], with gaps."""
+    if isinstance(space.metric, LogisticMetric):
+        return gs.to_numpy(space.low + space.high) / 2
+    return gs.to_numpy(space.projection(np.nanmean(scores, axis=0)))

@@ -1,0 +1,137 @@
+"""Newton's method in a trust region, for a log-likelihood known by quadrature.
+
+It differs from SciPy's in what such a function needs: the value carries a small error
+that the gradient does not share, the parameters may lie on a surface or a bound, and
+the stopping rule is in nats.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import brentq
+
+from geomstats_hgpm._typing import Array
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """Value, gradient and Hessian of a function at a point."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """Where a search ended, and the function's last expansion, a tiny step before."""
+
+    point: Array
+    quadratic: Quadratic
+    n_iter: int
+    converged: bool
+
+
+class Domain(Protocol):
+    """The set over which to search: a surface, cut by bounds on the coordinates."""
+
+    lower: Array
+    upper: Array
+
+    def basis(self, point: Array, held: Array) -> Array:
+        """Return columns of natural length that span the moves which keep `held`."""
+
+    def retract(self, point: Array) -> Array:
+        """Return the point of the surface next to `point`."""
+
+
+def maximize(
+    expand: Callable[[Array], Quadratic],
+    start: Array,
+    domain: Domain,
+    tol: float,
+    noise: float,
+    max_iter: int,
+) -> Ascent:
+    """Climb until a step of natural length promises less than `tol`.
+
+    Parameters
+    ----------
+    expand : callable
+        The function's expansion at a point.
+    start : array, shape=[n_parameters]
+        A point of the domain.
+    domain : Domain
+        Where to search.
+    tol : float
+        Gain at which to stop.
+    noise : float
+        Size of the error in the values. Smaller gains are measured by the gradients.
+    max_iter : int
+        Greatest number of trial steps.
+    """
+    point, here, radius = start, expand(start), 1.0
+    for n_iter in range(max_iter):
+        step, promised, _ = _propose(here, point, domain, 1.0)
+        if promised < tol:
+            # Along a flat ridge the step may be long, and then it is not to be trusted.
+            step = _propose(here, point, domain, 0.02)[0]
+            return Ascent(_move(point, step, domain), here, n_iter, True)
+        step, promised, length = _propose(here, point, domain, radius)
+        trial = _move(point, step, domain)
+        there = expand(trial)
+        gain = there.value - here.value
+        if promised < noise and abs(gain) < 2 * noise:
+            gain = (here.gradient + there.gradient) @ (trial - point) / 2
+        if gain > 0:
+            point, here = trial, there
+        if not gain > 0.25 * promised:
+            radius = length / 3
+        elif gain > 0.7 * promised:
+            radius = min(max(radius, 2 * length), 2.0)
+        if radius < 1e-10:
+            return Ascent(point, here, n_iter + 1, False)
+    return Ascent(point, here, max_iter, False)
+
+
+def _move(point: Array, step: Array, domain: Domain) -> Array:
+    """Take as much of a step as the bounds allow."""
+    allowed = np.clip(point + step, domain.lower, domain.upper)
+    cut = allowed != point + step
+    share = np.min((allowed - point)[cut] / step[cut], initial=1.0)
+    return domain.retract(np.clip(point + share * step, domain.lower, domain.upper))
+
+
+def _propose(
+    here: Quadratic, point: Array, domain: Domain, radius: float
+) -> tuple[Array, float, float]:
+    """Return the best step that leaves no bound, its promised gain and its length."""
+    at_lower = np.isclose(point, domain.lower, rtol=1e-12, atol=0)
+    at_upper = np.isclose(point, domain.upper, rtol=1e-12, atol=0)
+    held = np.zeros(len(point), dtype=bool)
+    while True:
+        basis = domain.basis(point, held)
+        curvature, axes = np.linalg.eigh(-basis.T @ here.hessian @ basis)
+        slope = axes.T @ (basis.T @ here.gradient)
+        move = _within_radius(slope, curvature, radius)
+        step = np.where(held, 0.0, basis @ (axes @ move))
+        leaving = at_lower & (step < 0) | at_upper & (step > 0)
+        if not leaving.any():
+            gain = slope @ move - curvature @ move**2 / 2
+            return step, gain, float(np.linalg.norm(move))
+        held |= leaving
+
+
+def _within_radius(slope: Array, curvature: Array, radius: float) -> Array:
+    """Maximise `slope · x − curvature · x² / 2` over the ball of a radius."""
+    curvature = curvature - min(curvature[0], 0.0)
+
+    def excess(log_damping: float) -> float:
+        return float(np.linalg.norm(slope / (curvature + np.exp(log_damping)))) - radius
+
+    least = np.log(1e-9)
+    if excess(least) > 0:
+        least = brentq(excess, least, np.log(2 * np.linalg.norm(slope) / radius))
+    return slope / (curvature + np.exp(least))
