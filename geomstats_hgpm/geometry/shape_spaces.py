@@ -47,6 +47,10 @@ class ShapeSpace(PreShapeSpace):
             return on_sphere
         return gs.logical_and(on_sphere, self.is_centered(point, atol))
 
+    def to_tangent(self, vector: Array, base_point: Array) -> Array:
+        """Project onto the tangent space, at a point that may carry rounding error."""
+        return super().to_tangent(vector, self.center(base_point))
+
     def align(self, points: Array, reference: Array = None) -> Array:
         """Centre, scale and rotate raw configurations, never reflecting them.
 

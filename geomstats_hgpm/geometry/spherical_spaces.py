@@ -167,6 +167,11 @@ class KendallGeometry(SphereGeometry):
         straight[straight] = _is_straight(points[straight])
         return straight
 
+    def _settle(self, frame: Array) -> Array:
+        frame, bundle = super()._settle(frame), self.space.total_space.fiber_bundle
+        frame[:, 1:] = bundle.horizontal_projection(frame[:, 1:], frame[:, :1])
+        return frame
+
     def rough_mean(self, points: Array, weights: Array) -> Array:
         """Average after rotating onto one point, unless alignment has done so."""
         if not self.takes_raw_shapes:

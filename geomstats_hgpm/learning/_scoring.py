@@ -1,10 +1,14 @@
 """The coefficient of determination on a manifold (eq. 10 to 12)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import Geometry
-from geomstats_hgpm.numerics.regression import fit_mean
+from geomstats_hgpm.learning._observations import Observations
+from geomstats_hgpm.numerics import chunks
+from geomstats_hgpm.numerics.regression import MAX_ITER, TOLERANCE, fit_mean
 
 
 def explained(residual: Array, total: Array, floor: Array) -> Array:
@@ -17,6 +21,38 @@ def explained(residual: Array, total: Array, floor: Array) -> Array:
     return np.where(
         varies, 1 - residual / np.where(varies, total, 1), residual <= floor
     )
+
+
+def total_squares(observations: Observations) -> tuple[float, float]:
+    """Return the sum of squared distances to the Fréchet mean (eq. 10), and its floor.
+
+    The first chunk's mean starts Karcher's iteration over all of them.
+    """
+    geometry, parts = observations.geometry, observations.row_chunks()
+    points = observations.take(parts[0])
+    fit, count = fit_mean(geometry, points), len(observations)
+    floor = count * geometry.resolution(points) ** 2
+    mean, total = fit.frame, fit.total[0]
+    for _ in range(MAX_ITER if len(parts) > 1 else 0):
+        tasks = [(geometry, mean, observations.loader(rows)) for rows in parts]
+        pulls = zip(*chunks.run(_pull_to, tasks, observations.n_jobs), strict=True)
+        total, pull = map(sum, pulls)
+        if geometry.inner(pull, pull, mean).sum() / count <= TOLERANCE * total + floor:
+            break
+        mean = geometry.move(mean, pull / count)
+    return float(total), floor
+
+
+def _pull_to(
+    geometry: Geometry, mean: Array, load: Callable[[], Array]
+) -> tuple[float, Array]:
+    points = load()[None]
+    ones = np.ones(points.shape[:2])
+    no_terms = np.empty((*ones.shape, 0))
+    squared_dist, pull = geometry.pull_residuals(
+        mean, no_terms, points, ones, jacobi=False
+    )
+    return squared_dist.sum(), pull
 
 
 def r_squared(

@@ -31,6 +31,16 @@ class Visits:
         """The number of visits of each subject."""
         return np.bincount(self.codes, minlength=len(self.labels))
 
+    def rank_subjects(self, features: Array) -> Array:
+        """Rank subjects by their visits and features, which names and row order lack.
+
+        Random draws that go by this rank depend on the data alone.
+        """
+        times = (self.times - self.times.min()) / (np.ptp(self.times) or 1.0)
+        moments = [np.bincount(self.codes, times**power) for power in range(3)]
+        keys = np.column_stack([*moments, features]).round(8)
+        return np.lexsort(keys.T).argsort()
+
     def to_frame(self) -> pd.DataFrame:
         """Return a table with ``subject`` and ``time`` columns."""
         return pd.DataFrame({"subject": self.labels[self.codes], "time": self.times})

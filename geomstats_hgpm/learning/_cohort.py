@@ -1,0 +1,107 @@
+"""A table and its points, read for the hierarchical model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from geomstats.geometry.euclidean import Euclidean
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning._bases import check_choice
+from geomstats_hgpm.learning._cohort_design import covariate_names
+from geomstats_hgpm.learning._covariates import subject_covariates
+from geomstats_hgpm.learning._observations import Observations, observe
+from geomstats_hgpm.learning._time_design import TimeDesign
+from geomstats_hgpm.learning._visits import Visits, enumerate_some, quote, read_visits
+from geomstats_hgpm.numerics.population import Profiles
+from geomstats_hgpm.numerics.trajectories import Trajectories
+from geomstats_hgpm.numerics.variance_components import stacked
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Checked input."""
+
+    visits: Visits
+    covariates: pd.DataFrame
+    """One row for each subject."""
+    observations: Observations
+
+    @classmethod
+    def read(
+        cls, model: Any, X: pd.DataFrame, y: Any, reference: Array = None
+    ) -> "Sample":
+        """Check a table and its points as a model's parameters describe them."""
+        geometry = geometry_of(model.space)
+        if model.include_size and not geometry.takes_raw_shapes:
+            raise ValueError(
+                "include_size needs raw coordinates, in ProcrustesShapeSpace or "
+                "KendallShapeSpace."
+            )
+        visits = read_visits(X, model.subject, model.time)
+        names = covariate_names(model)
+        covariates = subject_covariates(X, visits, names, model.covariate_visit)
+        points = observe(geometry, y, visits.describe, reference, len(X), model.n_jobs)
+        return cls(visits, covariates, points)
+
+    def of_sizes(self) -> "Sample":
+        """Return the same visits, with log centroid size as the point."""
+        log_sizes = self.observations.log_sizes[:, None]
+        return replace(
+            self, observations=Observations(geometry_of(Euclidean(1)), log_sizes)
+        )
+
+    def trajectories(self, time: TimeDesign, subjects: Array = None) -> Trajectories:
+        """Batch the subjects for the solvers: all, or those of a mask."""
+        codes, times, seen = self.visits.codes, self.visits.times, self.observations
+        rows = np.arange(len(codes))
+        if subjects is not None:
+            rows = rows[subjects[codes]]
+            codes, times = np.cumsum(subjects)[codes[rows]] - 1, times[rows]
+        return Trajectories.group(
+            seen.geometry,
+            codes,
+            times,
+            time(times),
+            lambda part: seen.loader(rows[part]),
+            seen.n_jobs,
+        )
+
+
+def is_determined(roots: Array) -> Array:
+    """Tell which subjects have enough distinct times for a fit of their own."""
+    return roots.any(axis=2).all(axis=1)
+
+
+def _is_balanced(visits: Visits) -> bool:
+    if np.ptp(visits.counts):
+        return False
+    times = visits.times[np.lexsort((visits.times, visits.codes))]
+    times = times.reshape(len(visits.labels), -1)
+    return bool(np.ptp(times, axis=0).max() <= 1e-9 * np.ptp(times))
+
+
+def choose_method(method: str, visits: Visits, roots: Array, profiles: Profiles) -> str:
+    """Resolve ``"auto"``, and check that the visits are enough for the method."""
+    check_choice("method", method, ("auto", "two-stage", "mixed"))
+    determined, width = is_determined(roots), roots.shape[1]
+    if method == "auto":
+        method = "two-stage" if determined.all() and _is_balanced(visits) else "mixed"
+    if method == "two-stage" and not determined.all():
+        short = enumerate_some(map(quote, visits.labels[~determined]))
+        raise ValueError(
+            f"Too few distinct times for the degree: a fit of its own needs {width}, and "
+            f"subject {short} cannot give them. Use method='mixed' or lower the degree."
+        )
+    if not determined.all():
+        design = stacked(roots @ profiles.loadings(width - 1))
+        design /= np.linalg.norm(design, axis=0) + 1e-300
+        if np.linalg.matrix_rank(design, tol=1e-10) < design.shape[1]:
+            raise ValueError(
+                "Too few distinct times for the degree: the visits cannot tell change "
+                "over time from the covariates, which are collinear with it. Lower the "
+                "degree, or give fewer tangent_covariates."
+            )
+    return method

@@ -1,0 +1,100 @@
+"""The subjects that a hierarchical model knows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning._cohort import Sample, is_determined
+from geomstats_hgpm.learning._cohort_design import CohortDesign
+from geomstats_hgpm.learning._scoring import explained
+from geomstats_hgpm.numerics.mixed import shrink_subjects
+from geomstats_hgpm.numerics.population import Population
+from geomstats_hgpm.numerics.variance_components import Variances
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Each subject's polynomial, and how well it fits."""
+
+    frames: Array
+    table: pd.DataFrame
+    """By subject: ``n_visits``, ``error``, ``total`` and ``r_squared``."""
+
+    @classmethod
+    def of(
+        cls, sample: Sample, frames: Array, squared_dist: Array, totals: Array
+    ) -> "Subjects":
+        """Gather the results of a fit. R² is NaN for a subject with one visit."""
+        visits, geometry = sample.visits, sample.observations.geometry
+        counts, errors = visits.counts, np.bincount(visits.codes, squared_dist)
+        floor = counts * geometry.resolution(frames[:, 0]) ** 2
+        scores = np.where(counts > 1, explained(errors, totals, floor), np.nan)
+        columns = {
+            "n_visits": counts,
+            "error": errors,
+            "total": totals,
+            "r_squared": scores,
+        }
+        return cls(frames, pd.DataFrame(columns, index=visits.labels))
+
+    @classmethod
+    def fit(
+        cls,
+        sample: Sample,
+        design: CohortDesign,
+        population: Population,
+        variances: Variances,
+        own_fits: bool,
+    ) -> tuple["Subjects", bool]:
+        """Fit new subjects under a population, and tell whether that converged.
+
+        With ``own_fits``, those with enough visits get eq. 2. The others are shrunk.
+        """
+        profiles, everyone = (
+            design.profiles(sample.covariates),
+            sample.trajectories(design.time),
+        )
+        roots, codes = everyone.roots(), sample.visits.codes
+        alone = is_determined(roots) & own_fits
+        frames = np.empty((*roots.shape[:2], *everyone.geometry.shape))
+        squared_dist, totals, converged = (
+            np.empty(len(codes)),
+            np.empty(len(alone)),
+            True,
+        )
+        for group in filter(np.any, (alone, ~alone)):
+            some = everyone if group.all() else sample.trajectories(design.time, group)
+            if group is alone:
+                fit = some.fit_each()
+            else:
+                fit = shrink_subjects(some, profiles[group], population, variances)
+            frames[group], totals[group] = fit.frame, fit.total
+            squared_dist[group[codes]] = fit.squared_dist
+            converged &= bool(fit.converged.all())
+        return cls.of(sample, frames, squared_dist, totals), converged
+
+    def find(self, labels: pd.Series) -> Array:
+        """Return each label's position, or −1 for a stranger."""
+        known = self.table.index
+        codes = known.get_indexer(pd.Index(labels, tupleize_cols=False))
+        strangers = pd.unique(labels[codes < 0])
+        alike = pd.Index(strangers, tupleize_cols=False).map(str).isin(known.map(str))
+        if alike.any():
+            label = strangers[alike.argmax()]
+            raise ValueError(
+                f"Subject {label} is a {type(label).__name__} here, but was of another "
+                "type in the fit. Give the labels as they were given then."
+            )
+        return codes
+
+    def updated(self, new: "Subjects") -> "Subjects":
+        """Add subjects, replacing those of the same label."""
+        kept = np.setdiff1d(
+            np.arange(len(self.table)), self.find(new.table.index.to_series())
+        )
+        table = (
+            pd.concat([self.table.iloc[kept], new.table]) if len(kept) else new.table
+        )
+        return Subjects(np.concatenate([self.frames[kept], new.frames]), table)

@@ -1,0 +1,172 @@
+"""The linear mixed model in the tangent space at ``β_0``, by REML.
+
+In each of the ``dim`` directions, a subject's observations are ``Z (X θ + u) + ε``, with
+``u ~ N(0, σ² Ψ)`` and ``ε ~ N(0, σ² I)``. Projected on the span of ``Z`` they become
+``c = R (X θ + u) + ε``, of covariance ``σ² V`` with ``V = I + R Ψ Rᵀ``. The likelihood
+needs only each subject's small matrix ``c cᵀ``, whatever the dimension.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from geomstats_hgpm._typing import Array
+
+
+def transposed(matrices: Array) -> Array:
+    """Transpose each matrix of a stack."""
+    return matrices.swapaxes(-1, -2)
+
+
+def stacked(matrices: Array) -> Array:
+    """Put the rows of a stack of matrices one under another."""
+    return matrices.reshape(-1, matrices.shape[-1])
+
+
+@dataclass(frozen=True)
+class Variances:
+    """The variance components, for each direction of the tangent space."""
+
+    factor: Array
+    """A matrix ``L`` with ``L Lᵀ = Ψ``: the offsets' covariance over the noise's."""
+    noise: float
+    """The variance ``σ²``."""
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance ``Σ`` of a subject's offsets."""
+        return self.noise * self.factor @ self.factor.T
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the data say of each subject's offsets."""
+
+    roots: Array
+    """``R``, ``[n, width, width]``, with orthogonal or zero rows."""
+    response: Array
+    """``c``, less the population's part, ``[n, width, n_coordinates]``."""
+    within: float
+    """The sum of squares that no offsets could explain."""
+    n_rows: int
+    dim: int
+
+
+def whitener(roots: Array, factor: Array) -> Array:
+    """Return, for each subject, a matrix ``K`` with ``KᵀK = V⁻¹``."""
+    spread = roots @ factor
+    covariance = np.eye(roots.shape[1]) + spread @ transposed(spread)
+    return np.linalg.inv(np.linalg.cholesky(covariance))
+
+
+def generalized_least_squares(
+    evidence: Evidence, loadings: Array, factor: Array
+) -> Array:
+    """Return the best change in ``θ``, ``[n_fixed, n_coordinates]``."""
+    whiten = whitener(evidence.roots, factor)
+    design = whiten @ evidence.roots @ loadings
+    orthogonal, triangle = np.linalg.qr(stacked(design))
+    weights = transposed(whiten) @ orthogonal.reshape(design.shape)
+    return np.linalg.inv(triangle) @ (stacked(weights).T @ stacked(evidence.response))
+
+
+def shrinkage(roots: Array, factor: Array) -> Array:
+    """Return ``Ψ Rᵀ V⁻¹``, which takes a subject's response to its expected offsets."""
+    whiten = whitener(roots, factor)
+    return factor @ transposed(whiten @ roots @ factor) @ whiten
+
+
+def _cholesky(covariance: Array) -> Array:
+    """Return a lower triangular factor, also of a singular or slightly negative matrix."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T, mode="r").T
+
+
+def _unit(roots: Array) -> Array:
+    """Return the ``L`` whose offsets are as hard to see as the noise, on average."""
+    return np.linalg.inv(np.linalg.qr(stacked(roots), mode="r")) * np.sqrt(len(roots))
+
+
+def _noise_floor(evidence: Evidence, scatter: Array) -> float:
+    """Return a sum of squares too small to matter, which keeps exact data solvable."""
+    return 1e-12 * np.einsum("nii->", scatter) + 1e-24 * evidence.within + 1e-200
+
+
+def moment_estimate(evidence: Evidence, n_fixed: int) -> Variances:
+    """Estimate the variances from subjects' own fits; REML's answer for equal visits."""
+    n_subjects, width, _ = evidence.roots.shape
+    scatter = evidence.response @ transposed(evidence.response)
+    freedom = max(1, evidence.n_rows - n_subjects * width)
+    noise = (evidence.within + _noise_floor(evidence, scatter)) / (
+        freedom * evidence.dim
+    )
+    unit = _unit(evidence.roots)
+    inverse = np.linalg.inv(evidence.roots @ unit)
+    spread = np.sum(inverse @ scatter @ transposed(inverse), axis=0)
+    spread /= evidence.dim * noise * max(1, n_subjects - n_fixed / width)
+    blur = np.mean(inverse @ transposed(inverse), axis=0)
+    return Variances(unit @ _cholesky(spread - blur), noise)
+
+
+def restricted_likelihood_estimate(
+    evidence: Evidence, loadings: Array, start: Array = None
+) -> Variances:
+    """Maximise the restricted likelihood over the variances, with ``θ`` held.
+
+    Alternating this with `generalized_least_squares` converges to the REML estimate.
+    The search is over a Cholesky factor, so ``Ψ`` may reach the singular boundary.
+    """
+    n_subjects, width, n_fixed = loadings.shape
+    scatter = evidence.response @ transposed(evidence.response)
+    within = evidence.within + _noise_floor(evidence, scatter)
+    freedom = max(1, evidence.n_rows - n_fixed)
+    unit = _unit(evidence.roots)
+    roots, lower = evidence.roots @ unit, np.tril_indices(width)
+    design = np.linalg.qr(stacked(evidence.roots @ loadings))[0].reshape(loadings.shape)
+    if start is None:
+        spare = evidence.n_rows - np.count_nonzero(evidence.roots.any(axis=2))
+        between = np.einsum("nii->", scatter) / (n_subjects * width)
+        guess = np.eye(width) * (between * spare / within if spare else 1.0)
+    else:
+        start = np.linalg.solve(unit, start)
+        guess = start @ start.T
+    # Searching in multiples of the guess puts all directions on one scale.
+    scale = _cholesky(guess + (0.1 + 1e-14 * np.trace(guess)) * np.eye(width))
+
+    def factor_of(entries: Array) -> Array:
+        multiple = np.zeros((width, width))
+        multiple[lower] = entries
+        return scale @ multiple
+
+    def sum_of_squares(whiten: Array) -> float:
+        return within + np.sum(whiten @ scatter * whiten)
+
+    def criterion(entries: Array) -> tuple[float, Array]:
+        factor = factor_of(entries)
+        whiten = whitener(roots, factor)
+        whitened = stacked(whiten @ design)
+        information = np.linalg.cholesky(whitened.T @ whitened)
+        total = sum_of_squares(whiten)
+        value = (
+            freedom * np.log(total / within) + 2 * np.log(information.diagonal()).sum()
+        )
+        value -= 2 * np.log(np.einsum("nii->ni", whiten)).sum()
+
+        hat = (whitened @ np.linalg.inv(information).T).reshape(design.shape)
+        excess = np.eye(width) - hat @ transposed(hat)
+        excess -= freedom / total * whiten @ scatter @ transposed(whiten)
+        seen = whiten @ roots
+        gradient = 2 * stacked(seen @ scale).T @ stacked(excess @ (seen @ factor))
+        return value / n_subjects, gradient[lower] / n_subjects
+
+    # A column that is exactly zero would have no gradient to leave by.
+    first = np.linalg.solve(scale, _cholesky(guess))
+    first[np.diag_indices(width)] += 1e-4 * (np.abs(first.diagonal()) < 1e-4)
+    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 200, "maxcor": 30}
+    best = minimize(
+        criterion, first[lower], jac=True, method="L-BFGS-B", options=options
+    )
+    factor = factor_of(best.x)
+    noise = sum_of_squares(whitener(roots, factor)) / (freedom * evidence.dim)
+    return Variances(unit @ factor, float(noise))
