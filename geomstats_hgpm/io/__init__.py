@@ -12,6 +12,7 @@ from geomstats_hgpm.io.export import (
     write_time_series,
     write_trajectories,
 )
+from geomstats_hgpm.io.persistence import load_extras, load_model, save_model
 from geomstats_hgpm.io.shapes import ShapeFiles, read_shape
 
 __all__ = [
@@ -19,11 +20,14 @@ __all__ = [
     "Shape",
     "ShapeFiles",
     "find_column",
+    "load_extras",
+    "load_model",
     "read_cohort",
     "read_shape",
     "read_table",
     "safe_name",
     "safe_names",
+    "save_model",
     "write_mesh",
     "write_population_table",
     "write_table",

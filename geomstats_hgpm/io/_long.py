@@ -22,10 +22,12 @@ def gather(
     if is_incomplete.any() and not allow_missing:
         rows = codes == is_incomplete.argmax()
         absent = np.setdiff1d(np.arange(len(names)), which[rows])[0]
+        rarest = np.bincount(which).argmin()
         raise ValueError(
-            f"{_describe(visits, rows.argmax())} has no landmark {names[absent]!r}, "
-            f"which row {visits.index[np.argmax(which == absent)]} has. Add it, check "
-            "its spelling, or pass allow_missing=True to get NaN."
+            f"{_describe(visits, rows.argmax())} has no landmark {names[absent]!r}. "
+            f"Add it, check the spelling (the rarest label is {names[rarest]!r}, on "
+            f"row {visits.index[np.argmax(which == rarest)]}), or pass "
+            "allow_missing=True to get NaN."
         )
     points = np.full((len(is_incomplete), len(names), values.shape[1]), np.nan)
     points[codes, which] = values

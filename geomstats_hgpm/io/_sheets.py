@@ -24,6 +24,9 @@ MAX_TABLE_BYTES = 2 * GIB
 MAX_ROWS_ABOVE_HEADER = 30
 UNNAMED = "(unnamed)"
 
+# Before 3.1, pandas' default parser can be off in the last digit.
+_IS_INEXACT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _IS_INEXACT else {}
 _TOO_LARGE = "Keep each shape in a file of its own, and list the files in the table."
 _COMMA_NUMBER = r"[+−-]?[\d. ]*\d(,\d+)*(\.\d+)?([eE][+-]?\d+)?"
 _DECIMAL_COMMA = r"[+−-]?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?"
@@ -129,8 +132,8 @@ def _parse(sheet: Sheet, text_columns: Sequence[str], decimal: str) -> pd.DataFr
                 na_values=[""],
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
                 low_memory=False,
+                **_EXACT_FLOATS,
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             _refuse_ragged_rows(sheet)

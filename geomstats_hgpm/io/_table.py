@@ -9,7 +9,7 @@ import pandas as pd
 
 from geomstats_hgpm.io._columns import candidates, find_role, role_candidates
 from geomstats_hgpm.io._sheets import find_sheet, read_cells
-from geomstats_hgpm.io._values import as_covariate, as_labels, as_times
+from geomstats_hgpm.io._values import as_covariate, as_subjects, as_times
 from geomstats_hgpm.io.shapes import READERS
 
 
@@ -42,7 +42,7 @@ class Table:
         """Give ``subject``, ``time`` and the columns not ``used`` for points."""
         columns = {}
         if "subject" in self.roles:
-            columns["subject"] = as_labels(self.cells[self.roles["subject"]])
+            columns["subject"] = as_subjects(self.cells[self.roles["subject"]])
         times = self.cells[self.roles["time"]]
         columns["time"], dates = as_times(times, self.decimal, self.date_format)
         if dates is not None:
@@ -85,7 +85,11 @@ def load_table(
             free = [name for name in sheet.header if name not in roles.values()]
             if column := find_role(free, role, names[role]):
                 roles[role] = column
-        text = [name for role, name in roles.items() if role != "time"]
+        text = [
+            name
+            for role, name in roles.items()
+            if role != "time" or dialect.date_format
+        ]
         cells, decimal = read_cells(sheet, text, dialect.decimal)
     except UnicodeError:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 DAMAGED = "It is cut short or damaged. Copy or export it again."
 
@@ -56,7 +57,7 @@ def check_ply(content: bytes) -> None:
     else:
         is_whole = _has_all_bytes(body, elements, b"binary_big_endian" in header)
     if not is_whole:
-        raise ValueError(f"{DAMAGED} (it has fewer records than its header says)")
+        raise ValueError(f"{DAMAGED} (its records are not those that its header lists)")
 
 
 def _ply_elements(header: bytes) -> list[_Element]:
@@ -77,17 +78,34 @@ def _ply_elements(header: bytes) -> list[_Element]:
 
 
 def _has_all_lines(body: bytes, elements: list[_Element]) -> bool:
-    is_open, body = not body[-1:].isspace(), body.strip()
-    if not elements or (is_open and len(elements) == 1):
+    # A file of vertices alone could stop within its last number.
+    if len(elements) == 1 and not body[-1:].isspace():
         return False
-    if body.count(b"\n") + 1 < sum(e.count for e in elements):
-        return False
-    words, position = body.rpartition(b"\n")[2].split(), 0
-    for count_size, _ in elements[-1].properties:
-        if position >= len(words):
+    lines = body.strip().split(b"\n")
+    for element in elements:
+        block, lines = lines[: element.count], lines[element.count :]
+        has_lists = tuple(count_size > 0 for count_size, _ in element.properties)
+        if len(block) < element.count or not _are_records(b"\n".join(block), has_lists):
             return False
-        position += 1 + (int(words[position]) if count_size else 0)
-    return position <= len(words)
+    return True
+
+
+# The meshes of a cohort share their faces, so those are checked once.
+@lru_cache(maxsize=4)
+def _are_records(block: bytes, has_lists: tuple[bool, ...]) -> bool:
+    if block.lower().translate(None, b"0123456789e+-. \t\r\nnaif"):
+        return False
+    if not any(has_lists):
+        return len(block.split()) == len(has_lists) * (block.count(b"\n") + 1)
+    for words in map(bytes.split, block.split(b"\n")):
+        position = 0
+        for is_list in has_lists:
+            if position >= len(words):
+                return False
+            position += 1 + (int(words[position]) if is_list else 0)
+        if position > len(words):
+            return False
+    return True
 
 
 def _has_all_bytes(body: bytes, elements: list[_Element], is_big_endian: bool) -> bool:

@@ -1,11 +1,15 @@
 """The cells of a column as labels, numbers or dates. The index is the file's row."""
 
+import re
+import unicodedata
 import warnings
 
 import numpy as np
 import pandas as pd
 
 _MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "."]
+_GROUPED_DIGITS = r"[+−-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?"
+_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DAYS = [
     *(f"%d{mark}%m{mark}%Y" for mark in "/.-"),
     *(f"%m{mark}%d{mark}%Y" for mark in "/-"),
@@ -33,13 +37,48 @@ def as_labels(column: pd.Series) -> pd.Series:
     return column.astype(str)
 
 
+def as_names(column: pd.Series) -> pd.Series:
+    """Make names that look the same equal, and point out those that nearly are."""
+    names = {
+        cell: unicodedata.normalize("NFC", " ".join(cell.split()))
+        for cell in column.dropna().unique()
+    }
+    spellings: dict[str, str] = {}
+    for cell, name in names.items():
+        other = spellings.setdefault(name.casefold().removesuffix(".0"), name)
+        if other != name:
+            warnings.warn(
+                f"Column {column.name!r} has both {other!r} and {name!r} (row "
+                f"{(column == cell).idxmax()}), which are kept apart.",
+                stacklevel=2,
+            )
+            break
+    is_changed = any(cell != name for cell, name in names.items())
+    return column.map(names) if is_changed else column
+
+
+def as_subjects(column: pd.Series) -> pd.Series:
+    """Read the subjects' labels, and refuse a spreadsheet's closing row of totals."""
+    labels = as_names(as_labels(column))
+    last = labels.iloc[-1]
+    if last.lower() in _FOOTERS and 1 == (labels == last).sum() < len(labels):
+        refuse_cells(labels, labels == last, "Remove that summary of the other rows.")
+    return labels
+
+
 def as_numbers(column: pd.Series, decimal: str, allow_missing: bool) -> pd.Series:
     """Read a column that must hold finite numbers."""
     numbers, is_text = _parse(column, decimal)
-    refuse_cells(column, is_text | np.isinf(numbers), "It must be a finite number.")
+    advice = "It must be a finite number, with no unit or thousands separator."
+    refuse_cells(column, is_text | np.isinf(numbers), advice)
     if not allow_missing:
         refuse_cells(column, numbers.isna(), "Give it a number, or remove the row.")
     return numbers
+
+
+def holds_numbers(column: pd.Series, decimal: str) -> bool:
+    """Say whether any cell is a number."""
+    return bool(_parse(column, decimal)[0].count())
 
 
 def as_covariate(column: pd.Series, decimal: str) -> pd.Series:
@@ -49,14 +88,14 @@ def as_covariate(column: pd.Series, decimal: str) -> pd.Series:
     numbers, is_text = _parse(column, decimal)
     if not is_text.any():
         return numbers
-    if numbers.count() > is_text.sum():
-        row = is_text.idxmax()
+    row = is_text.idxmax()
+    if numbers.count() > is_text.sum() or re.fullmatch(_GROUPED_DIGITS, column[row]):
         warnings.warn(
             f"Column {column.name!r} is read as categories, not numbers, because row "
             f"{row} is {column[row]!r}. Correct or empty that cell to get numbers.",
             stacklevel=2,
         )
-    return column.where(is_text | numbers.notna())
+    return as_names(column.where(is_text | numbers.notna()))
 
 
 def as_times(

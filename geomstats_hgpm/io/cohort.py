@@ -14,7 +14,13 @@ from geomstats_hgpm.io._files import GIB, PathLike, check_size, located
 from geomstats_hgpm.io._long import gather
 from geomstats_hgpm.io._sheets import UNNAMED
 from geomstats_hgpm.io._table import Dialect, Table, load_table
-from geomstats_hgpm.io._values import as_labels, as_numbers, refuse_cells
+from geomstats_hgpm.io._values import (
+    as_labels,
+    as_names,
+    as_numbers,
+    holds_numbers,
+    refuse_cells,
+)
 from geomstats_hgpm.io.shapes import Layout, ShapeFiles, read_shape, resolve
 
 MAX_POINTS_BYTES = 16 * GIB
@@ -76,7 +82,7 @@ def read_cohort(
     - ``filename``: a mesh or landmark file, relative to the table;
     - ``landmark, x, y[, z]``: one row for each landmark;
     - ``x1, y1, x2, y2, ...`` or ``nose_x, nose_y, ...``: one row for each shape;
-    - scores: the columns in ``scores``, or all the others after ``ID, TIME``.
+    - scores: the columns in ``scores``, or all numeric ones beside ``ID, TIME``.
 
     Parameters
     ----------
@@ -170,14 +176,20 @@ def _from_cells(
     axes = [name for axis in "xyz" if (name := find_role(others, axis, None))]
     if "landmark" in table.roles and len(axes) > 1:
         return _from_long(table, axes, allow_missing)
-    if landmarks := wide_coordinates(others):
-        return _from_wide(table, landmarks, allow_missing)
-    if "file" in table.roles:
+    landmarks = wide_coordinates(others)
+    # One or two points beside a file, such as apex_x and apex_y, are covariates.
+    if "file" in table.roles and len(landmarks) < 3:
         return None
-    is_leaspy = table.roles["subject"].upper() == "ID" and "landmark" not in table.roles
-    if is_leaspy and others and not axes:
-        with located("Every column is taken as a score, unless scores= names some"):
-            return _from_scores(table, [name for name in others if name != UNNAMED])
+    if landmarks:
+        return _from_wide(table, landmarks, allow_missing)
+    if table.roles["subject"].upper() == "ID" and len(axes) < 2:
+        scores = [
+            name
+            for name in others
+            if name != UNNAMED and holds_numbers(table.cells[name], table.decimal)
+        ]
+        if scores:
+            return _from_scores(table, scores)
     raise ValueError(
         "It has no column of files (filename), and no coordinates (landmark, x, y or "
         "x1, y1, ...). Name the columns with scores=, file=, landmark= or "
@@ -206,7 +218,7 @@ def _from_named_coordinates(
 
 
 def _from_long(table: Table, axes: list[str], allow_missing: bool) -> Cohort:
-    labels = as_labels(table.cells[table.roles["landmark"]])
+    labels = as_names(as_labels(table.cells[table.roles["landmark"]]))
     visits = table.visits(used=[table.roles["landmark"], *axes])
     values = _numbers(table, axes, allow_missing)
     visits, points, names = gather(visits, labels, values, allow_missing)
