@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 USUAL_NAMES = {
@@ -20,6 +21,7 @@ _AXIS_FIRST = re.compile(r"(?P<axis>[xyzXYZ])(?:[\s._-]+|(?=\d))(?P<label>.+)")
 _AXIS_LAST = re.compile(
     r"(?P<label>.+?)(?:[\s._-]+|(?<=\d)|(?<=[a-z])(?=[XYZ]))(?P<axis>[xyzXYZ])"
 )
+_NUMBERED = re.compile(r"[^(\[\d]*\d")
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
 
@@ -52,6 +54,8 @@ def find_role(columns: Sequence[str], role: str, name: str | None) -> str | None
 def role_candidates(columns: Sequence[str], role: str) -> list[str]:
     """List the columns with the role's own name, or else with another usual one."""
     own, *others = USUAL_NAMES[role].split()
+    # A wide table has thousands of numbered columns, and no usual name has a digit.
+    columns = list(filterfalse(_NUMBERED.match, columns))
     return candidates(columns, own) or [
         column for column in columns if _bare_key(column) in others
     ]

@@ -138,6 +138,8 @@ def _parse(sheet: Sheet, text_columns: Sequence[str], decimal: str) -> pd.DataFr
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             _refuse_ragged_rows(sheet)
             raise ValueError(f"It is not a table; is a quote open? ({error})") from None
+    # Copying joins the columns into blocks, which is what keeps wide tables quick.
+    cells = cells.copy()
     cells.index += sheet.header_row + 1
     for position in cells.select_dtypes(exclude=["number", "bool"]):
         cells[position] = _stripped(cells[position])
@@ -188,15 +190,16 @@ def _has_decimal_commas(cells: pd.DataFrame) -> bool:
         if 2 * len(numbers) >= len(text) and numbers.str.contains(",").any():
             with_commas.append(column)
             is_certain |= numbers.str.fullmatch(_DECIMAL_COMMA).any()
-    has_points = (cells.select_dtypes(float) % 1 > 0).any(axis=None)
-    if with_commas and (has_points or not is_certain):
+    if not with_commas:
+        return False
+    if not is_certain or (cells.select_dtypes(float) % 1 > 0).any(axis=None):
         column = with_commas[0]
         advice = (
             "If that is a decimal comma, use it throughout and pass decimal=','. If "
             "it separates thousands, remove it. If it is text, pass decimal='.'."
         )
         refuse_cells(column, column.astype(str).str.contains(",", na=False), advice)
-    return bool(with_commas)
+    return True
 
 
 def _worksheets(path: Path, sheet: str | None) -> dict[str, str]:

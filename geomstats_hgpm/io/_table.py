@@ -1,5 +1,6 @@
 """A user's table, with its subjects, times and covariates understood."""
 
+import codecs
 import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -68,6 +69,10 @@ def load_table(
             "It is not a table. List the shapes in a .csv or .xlsx file with the "
             "columns subject, time and filename, and read that."
         )
+    try:
+        codecs.lookup(dialect.encoding)
+    except LookupError:
+        raise ValueError(f"There is no encoding {dialect.encoding!r}.") from None
 
     def absent_from(header: Sequence[str]) -> list[str]:
         return [

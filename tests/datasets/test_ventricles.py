@@ -5,6 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import orthogonal_procrustes
 
+from geomstats_hgpm import (
+    HierarchicalGeodesicPolynomialModel,
+    KendallShapeSpace,
+    ProcrustesShapeSpace,
+)
 from geomstats_hgpm.datasets import GRADES, make_ventricles
 
 
@@ -66,6 +71,17 @@ def test_alignment_to_any_member_gives_the_truth_back(n_landmarks):
     assert np.abs(preshapes(cohort.points) - truth).max() > 0.01
     for target in (truth.mean(axis=0), truth[-1]):
         np.testing.assert_allclose(aligned(cohort.points, target), truth, atol=1e-13)
+
+
+@pytest.mark.parametrize("space", [ProcrustesShapeSpace, KendallShapeSpace])
+def test_the_papers_model_recovers_the_truth(space):
+    cohort = make_ventricles(30, 5, 20, noise=0, random_state=0, variation=0)
+    model = HierarchicalGeodesicPolynomialModel(
+        space(20, 3), 3, ["TRS", "RVF"], 2, time_origin=0, center_covariates=False
+    ).fit(cohort.table, cohort.points)
+    truth = cohort.truth(cohort.table)
+    predicted = model.predict(cohort.table, level="population")
+    np.testing.assert_allclose(aligned(predicted, truth[0]), truth, atol=1e-9)
 
 
 def test_variation_is_a_distance_and_noise_is_in_millimetres():

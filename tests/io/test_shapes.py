@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import pyvista
 
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, ProcrustesShapeSpace
 from geomstats_hgpm.datasets import make_ventricles
 from geomstats_hgpm.io import cohort as cohort_module
 from geomstats_hgpm.io import read_cohort, read_shape, shapes, write_mesh
@@ -274,6 +275,14 @@ def test_lazy_points_travel_and_read_only_what_is_asked(table, monkeypatch):
         (table.parent / "meshes" / f"{row}.vtk").unlink()
     np.testing.assert_array_equal(pickle.loads(sent)[[5, 3]], POINTS[[5, 3]])
     assert len(sent) < POINTS.nbytes
+
+
+def test_a_model_fits_lazy_points_as_it_does_the_array(table):
+    cohort = read_cohort(table, lazy=True)
+    model = HierarchicalGeodesicPolynomialModel(ProcrustesShapeSpace(10, 3))
+    expected = model.fit(cohort.table, POINTS).predict(cohort.table)
+    predicted = model.fit(cohort.table, cohort.points).predict(cohort.table)
+    np.testing.assert_allclose(predicted, expected, atol=1e-12)
 
 
 def test_sizes_past_the_limits_are_refused(table, monkeypatch):
