@@ -1,1 +1,39 @@
-"""Figures and the HTML report."""
+"""Figures, each of which takes and returns matplotlib axes."""
+
+from geomstats_hgpm.visualization._drawing import View
+from geomstats_hgpm.visualization.diagnostics import (
+    plot_band,
+    plot_error_by_degree,
+    plot_influence,
+    plot_r_squared_by_degree,
+    plot_residuals,
+)
+from geomstats_hgpm.visualization.shapes import (
+    plot_covariate_grid,
+    plot_shape,
+    plot_shapes_over_time,
+    plot_significance,
+)
+from geomstats_hgpm.visualization.sphere import plot_sphere
+from geomstats_hgpm.visualization.time_shift import (
+    plot_forecast,
+    plot_random_effects,
+    plot_scores,
+)
+
+__all__ = [
+    "View",
+    "plot_band",
+    "plot_covariate_grid",
+    "plot_error_by_degree",
+    "plot_forecast",
+    "plot_influence",
+    "plot_r_squared_by_degree",
+    "plot_random_effects",
+    "plot_residuals",
+    "plot_scores",
+    "plot_shape",
+    "plot_shapes_over_time",
+    "plot_significance",
+    "plot_sphere",
+]

@@ -1,0 +1,169 @@
+"""Figures of a model's degree, residuals and uncertainty."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from geomstats_hgpm.visualization._style import (
+    BLUE,
+    DARK,
+    RED,
+    add_legend,
+    axes_for,
+    literal,
+)
+
+_MOST_DOTS = 5000
+
+
+def plot_error_by_degree(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the error against the degree, as on the left of Fig. 2 of Han et al.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        From `geomstats_hgpm.inference.scores_by_degree`.
+    ax : Axes, optional
+    """
+    ax, error = axes_for(ax), scores["error"]
+    ax.plot(scores.index, error, color=BLUE, marker="o", clip_on=False)
+    # An exact fit leaves only rounding error, which would stretch a log scale.
+    if 1e-12 < error.min() / error.max() < 0.02:
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(0, 1.05 * error.max())
+    ax.set(xticks=scores.index, xlabel="Degree", ylabel="Sum of squared residuals")
+    return ax
+
+
+def plot_r_squared_by_degree(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the subjects' R² against the degree, as on the right of Fig. 2 of Han et al.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        From `geomstats_hgpm.inference.scores_by_degree`.
+    ax : Axes, optional
+    """
+    ax = axes_for(ax)
+    low, high = scores["r_squared_min"], scores["r_squared_max"]
+    ranges = ax.vlines(scores.index, low, high, color=BLUE, alpha=0.3, lw=7)
+    (means,) = ax.plot(scores.index, scores["r_squared_mean"], color=BLUE, marker="o")
+    if (high > low).any():
+        add_legend(ax, {"Mean": means, "Range of subjects": ranges}, loc="lower right")
+    ax.set(xticks=scores.index, xlabel="Degree", ylabel="$R^2$")
+    return ax
+
+
+def plot_residuals(
+    residuals: pd.DataFrame, *, n_named: int = 3, ax: Axes | None = None
+) -> Axes:
+    """Draw each visit's distance from its fit against time, with the running median.
+
+    Parameters
+    ----------
+    residuals : DataFrame
+        From `geomstats_hgpm.inference.residuals`: subject, time and distance.
+    n_named : int
+        The most subjects to name. Only a visit far above the rest is named: more than
+        three interquartile ranges past the upper quartile.
+    ax : Axes, optional
+    """
+    ax, table = axes_for(ax), residuals.reset_index(drop=True).dropna(subset="distance")
+    time, distance = table["time"], table["distance"]
+    visits = ax.scatter(
+        time,
+        distance,
+        s=np.clip(3000 / len(table), 5, 24),
+        color=BLUE,
+        alpha=np.clip(300 / len(table), 0.2, 0.8),
+        linewidths=0,
+        rasterized=len(table) > _MOST_DOTS,
+    )
+    n_bins = np.clip(len(table) // 5, 1, 15)
+    bins = time if time.nunique() <= 50 else np.ceil(time.rank(pct=True) * n_bins)
+    medians = table.groupby(bins.to_numpy())[["time", "distance"]].median()
+    (trend,) = ax.plot(medians["time"], medians["distance"], color=DARK, lw=1.4)
+
+    lower, upper = distance.quantile([0.25, 0.75])
+    far = table[distance > upper + 3 * (upper - lower)]
+    worst = far.sort_values("distance", ascending=False).drop_duplicates("subject")
+    for visit in worst.head(n_named).itertuples():
+        place, side = (visit.time, visit.distance), 1 - 2 * (visit.time > time.mean())
+        ax.plot(*place, "o", color=RED, ms=4)
+        ax.annotate(
+            literal(visit.subject),
+            place,
+            (5 * side, 0),
+            textcoords="offset points",
+            size=8,
+            ha="left" if side > 0 else "right",
+            va="center",
+        )
+    ax.set(xlabel="Time", ylabel="Distance from the fit")
+    ax.set_ylim(0, 1.08 * distance.max() or 1)
+    entries = {"Visit": visits, "Median": trend}
+    add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
+    return ax
+
+
+def plot_influence(
+    influence: pd.Series, *, n_shown: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw the subjects that move the population most.
+
+    Parameters
+    ----------
+    influence : Series
+        By subject: a column of `geomstats_hgpm.inference.influence`.
+    n_shown : int
+    ax : Axes, optional
+    """
+    ax, largest = axes_for(ax), influence.nlargest(n_shown)[::-1]
+    places = np.arange(len(largest))
+    ax.barh(places, largest, color=BLUE, height=0.65)
+    median = ax.axvline(influence.median(), color=DARK, ls="--", lw=1)
+    ax.set_yticks(places, [literal(name) for name in largest.index], size="small")
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.set(xlabel="Influence", ylabel="Subject")
+    add_legend(ax, {f"Median of all {len(influence)}": median}, loc="lower right")
+    return ax
+
+
+def plot_band(
+    band: Any, coordinate: Any = 0, *, label: str = "Estimate", ax: Axes | None = None
+) -> Axes:
+    """Draw one coordinate of a trajectory or a contrast, with its confidence band.
+
+    Parameters
+    ----------
+    band : Band
+        From the ``band`` or ``contrast`` of `geomstats_hgpm.inference.bootstrap`.
+    coordinate : int, or tuple of int
+        A position in a point, such as ``(landmark, axis)``.
+    label : str
+        Of the vertical axis.
+    ax : Axes, optional
+    """
+    ax, order = axes_for(ax), np.argsort(band.times)
+    times = np.asarray(band.times)[order]
+    shape = np.shape(band.estimate)[1:] or (1,)
+    place = (
+        coordinate
+        if np.ndim(coordinate) == 0
+        else np.ravel_multi_index(coordinate, shape)
+    )
+    estimate, lower, upper = (
+        np.reshape(values, (len(order), -1))[order, place]
+        for values in (band.estimate, band.lower, band.upper)
+    )
+    (line,) = ax.plot(times, estimate, color=BLUE)
+    area = ax.fill_between(times, lower, upper, color=BLUE, alpha=0.2, lw=0)
+    if lower.min() < 0 < upper.max():
+        ax.axhline(0, color=DARK, lw=0.7, ls=":")
+    ax.set(xlabel="Time", ylabel=literal(label))
+    add_legend(ax, {"Estimate": line, "Simultaneous band": area})
+    return ax

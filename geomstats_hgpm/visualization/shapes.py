@@ -1,0 +1,261 @@
+"""Figures of meshes and landmarks.
+
+Shapes are projected onto ordinary 2-D axes, all on one scale. ``faces`` holds the
+triangles of a mesh, or pairs of landmarks to join; without it, landmarks are dots.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.visualization import _profiles
+from geomstats_hgpm.visualization._drawing import (
+    Sheet,
+    View,
+    checked_shapes,
+    color_scale,
+)
+from geomstats_hgpm.visualization._style import (
+    DARK,
+    RED,
+    add_colorbar,
+    axes_for,
+    literal,
+)
+
+
+def plot_shape(
+    shape: Array,
+    faces: Array = None,
+    values: Array = None,
+    *,
+    label: str = "Value",
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one shape, coloured by a value at each landmark.
+
+    Parameters
+    ----------
+    shape : array-like, shape=[k_landmarks, 2 or 3]
+    faces : array of int, shape=[n_faces, 2 or 3], optional
+    values : array-like, shape=[k_landmarks], optional
+        NaN is grey.
+    label : str
+        Of the colour bar.
+    view : View, optional
+    ax : Axes, optional
+    """
+    shape = checked_shapes(shape, ())
+    shown = np.full(len(shape), np.nan) if values is None else np.asarray(values, float)
+    if shown.shape != (len(shape),):
+        raise ValueError(
+            f"values must have one number for each of the {len(shape)} landmarks; "
+            f"its shape is {shown.shape}."
+        )
+    sheet = Sheet((shape @ (view or View()).matrix(shape))[None, None], faces)
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(shown)
+    sheet.draw(ax, scale.to_rgba(shown)[None, None])
+    if values is not None:
+        add_colorbar(ax, scale, label)
+    return ax
+
+
+def plot_shapes_over_time(
+    shapes: Array | Mapping[Any, Array],
+    times: Array,
+    faces: Array = None,
+    *,
+    label: str = "Distance from first shape",
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw trajectories as rows of shapes, coloured by how far each point has moved.
+
+    This is Fig. 3 of Han et al.
+
+    Parameters
+    ----------
+    shapes : array-like, shape=[n_times, k_landmarks, 2 or 3], or a dict of them
+        Aligned shapes, such as a model's predictions. A dict gives a row for each key.
+    times : array-like, shape=[n_times]
+    faces : array of int, shape=[n_faces, 2 or 3], optional
+    label : str
+        Of the colour bar.
+    view : View, optional
+    ax : Axes, optional
+    """
+    rows = shapes if isinstance(shapes, Mapping) else {"": shapes}
+    times, stack = np.asarray(times), []
+    for trajectory in rows.values():
+        stack.append(checked_shapes(trajectory, ("n_times",)))
+        if len(trajectory) != len(times):
+            raise ValueError(
+                f"There are {len(times)} times for {len(trajectory)} shapes."
+            )
+    points = np.array(stack)
+    distances = np.linalg.norm(points - points[:, :1], axis=-1)
+    sheet = Sheet(points @ (view or View()).matrix(points.mean(axis=(0, 1))), faces)
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(distances)
+    sheet.draw(ax, _rgba(scale, distances), origins=sheet.shapes[:, 0])
+    _name_cells(ax, _rounded(times), list(rows))
+    ax.set_xlabel("Time")
+    add_colorbar(ax, scale, label)
+    return ax
+
+
+def plot_covariate_grid(
+    model: Any,
+    columns: Hashable,
+    rows: Hashable | None = None,
+    faces: Array = None,
+    *,
+    time: float | None = None,
+    levels: Mapping[Hashable, Sequence[Any]] | None = None,
+    size: float = 1.0,
+    label: str = "Distance from typical shape",
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the population's shape over one or two covariates.
+
+    This is Fig. 4 to 6 of Han et al. Each cell counts the subjects nearest to it, and
+    one with none is hatched. Colour is the distance from the shape at the median
+    covariates, which is also where any further covariates are held.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+        Fitted on shapes.
+    columns, rows : str
+        Covariates of the model. Without ``rows`` there is one row.
+    faces : array of int, shape=[n_faces, 2 or 3], optional
+    time : float, optional
+        By default, the model's origin of time.
+    levels : dict, optional
+        The values to show of either covariate. By default those observed, or five
+        across their range if there are more than eight.
+    size : float
+        A factor for the predictions, such as the mean centroid size in millimetres.
+    label : str
+        Of the colour bar.
+    view : View, optional
+    ax : Axes, optional
+    """
+    known, names = model.covariates_, [columns] if rows is None else [rows, columns]
+    if len(set(names) & set(known)) < len(names):
+        raise ValueError(
+            f"columns and rows must be different covariates of the model, which has "
+            f"{list(known)}; got {columns!r} and {rows!r}."
+        )
+    shown = {name: _profiles.levels(model, known[name]) for name in names}
+    shown |= {name: list(levels[name]) for name in names if levels and name in levels}
+    members = [_profiles.membership(model, known[name], shown[name]) for name in names]
+    across = members[0] if rows is not None else np.ones((len(known), 1))
+    counts = across.T.astype(int) @ members[-1]
+
+    usual = _profiles.typical(model, known)
+    cells = [dict(zip(names, cell, strict=True)) for cell in product(*shown.values())]
+    table = pd.DataFrame([usual | cell for cell in [{}, *cells]])
+    table[model.time] = model.time_origin_ if time is None else time
+    points = size * checked_shapes(_profiles.population(model, table)[0], ("n",))
+    middle, points = points[0], points[1:].reshape(*counts.shape, *points.shape[1:])
+    distances = np.linalg.norm(points - middle, axis=-1)
+
+    matrix = (view or View()).matrix(middle)
+    sheet = Sheet(points @ matrix, faces, headroom=0.14)
+    # A wild extrapolation must not wash out the colours of the supported cells.
+    scale = color_scale(distances[counts > 0] if counts.any() else distances)
+    ax = axes_for(ax, sheet.figure_size)
+    sheet.draw(ax, _rgba(scale, distances), origins=[middle @ matrix] * len(counts))
+    _mark_support(ax, counts)
+    _name_cells(ax, shown[columns], shown.get(rows, [""]))
+    ax.set(xlabel=literal(columns), ylabel="" if rows is None else literal(rows))
+    is_clipped = distances.max() > scale.get_clim()[1]
+    add_colorbar(ax, scale, label, extend="max" if is_clipped else "neither")
+    return ax
+
+
+def plot_significance(
+    result: Any,
+    faces: Array = None,
+    *,
+    alpha: float = 0.05,
+    size: float = 1.0,
+    label: str = "Effect",
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Colour a shape by a covariate's effect where it is significant, and grey elsewhere.
+
+    A 3-D shape is shown from four sides.
+
+    Parameters
+    ----------
+    result : result of `geomstats_hgpm.inference.landmark_test`
+    faces : array of int, shape=[n_faces, 2 or 3], optional
+    alpha : float
+        The level for the family-wise p-values.
+    size : float
+        A factor for the effects, such as the mean centroid size in millimetres.
+    label : str
+        Of the colour bar.
+    view : View, optional
+    ax : Axes, optional
+    """
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does; got {alpha}.")
+    shape, view = checked_shapes(result.shape, ()), view or View()
+    turns = [0, 90, 180, 270] if shape.shape[1] == 3 else [0]
+    views = [replace(view, azimuth=view.azimuth + turn) for turn in turns]
+    sheet = Sheet(np.array([[shape @ each.matrix(shape) for each in views]]), faces)
+    effect, is_significant = size * np.asarray(result.effect), result.pvalues <= alpha
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(effect)
+    colors = scale.to_rgba(np.where(is_significant, effect, np.nan))
+    sheet.draw(ax, np.broadcast_to(colors, (1, len(turns), *colors.shape)))
+    if len(turns) > 1:
+        _name_cells(ax, [f"{turn}°" for turn in turns], [""])
+    ax.set_xlabel(
+        f"{is_significant.sum()} of {len(shape)} points have family-wise "
+        f"$p$ ≤ {alpha:g}; the rest are grey"
+    )
+    add_colorbar(ax, scale, label)
+    return ax
+
+
+def _rgba(scale: Any, values: Array) -> Array:
+    # A mappable would take an array of three axes for an image.
+    return scale.to_rgba(values.ravel()).reshape(*values.shape, 4)
+
+
+def _rounded(times: Array) -> list[Any]:
+    """Keep the digits that tell the times apart, and one more."""
+    if times.dtype.kind != "f" or len(distinct := np.unique(times)) < 2:
+        return times.tolist()
+    digits = max(1 - int(np.floor(np.log10(np.diff(distinct).min()))), 0)
+    return [np.format_float_positional(time, digits, trim="-") for time in times]
+
+
+def _name_cells(ax: Axes, columns: Sequence[Any], rows: Sequence[Any]) -> None:
+    across = [fill(literal(name), 10, break_long_words=False) for name in columns]
+    ax.set_xticks(range(len(columns)), across, size="small")
+    down = [fill(literal(name), 16) for name in rows]
+    ax.set_yticks(-np.arange(len(rows)), down, size="small")
+
+
+def _mark_support(ax: Axes, counts: Array) -> None:
+    for (row, column), count in np.ndenumerate(counts):
+        caption, color = (f"n = {count}", DARK) if count else ("no data", RED)
+        ax.text(column, 0.45 - row, caption, color=color, size=7, ha="center", va="top")
+        if not count:
+            hatching = {"facecolor": "#F6F6F6", "edgecolor": "#D5D5D5", "hatch": "////"}
+            corner = column - 0.48, -row - 0.48
+            ax.add_patch(Rectangle(corner, 0.96, 0.96, lw=0, zorder=0.5, **hatching))

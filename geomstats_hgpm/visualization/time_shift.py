@@ -1,0 +1,236 @@
+"""Figures of a fitted time-shift model."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning._visits import quote, read_visits
+from geomstats_hgpm.visualization._style import (
+    BLUE,
+    COLORMAP,
+    DARK,
+    GREY,
+    PALETTE,
+    RED,
+    add_colorbar,
+    add_legend,
+    axes_for,
+    literal,
+    series_style,
+)
+
+_N_STEPS = 200
+_MOST_DOTS = 5000
+
+
+def plot_scores(
+    model: Any,
+    X: pd.DataFrame,
+    y: Array,
+    score: int | str = 0,
+    *,
+    reparametrized: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each subject's scores and the average curve, on either scale of time.
+
+    Parameters
+    ----------
+    model : TimeShiftModel
+        Fitted on scores.
+    X : DataFrame
+    y : array-like, shape=[n] or [n, n_scores]
+    score : int or str
+        Which of several scores, by position or name.
+    reparametrized : bool
+        Whether each subject's onset and pace are taken out of their times.
+    ax : Axes, optional
+    """
+    visits, place = read_visits(X, model.subject, model.time), _place(model, score)
+    values = _observed(y, place, len(X))
+    times = model.reparametrized_time(X) if reparametrized else visits.times
+    order = np.lexsort((times, visits.codes))
+    order = order[np.isfinite(values[order])]
+    dots = np.column_stack([times, values])[order]
+    lines = np.split(dots, np.flatnonzero(np.diff(visits.codes[order])) + 1)
+
+    ax, alpha = axes_for(ax), float(np.clip(5 / len(lines) ** 0.5, 0.08, 0.8))
+    style = {"color": BLUE, "alpha": alpha, "rasterized": len(dots) > _MOST_DOTS}
+    subjects = ax.add_collection(LineCollection(lines, linewidths=0.7, **style))
+    ax.scatter(*dots.T, s=5, linewidths=0, **style)
+    steps = np.linspace(dots[:, 0].min(), dots[:, 0].max(), _N_STEPS)
+    curve = model.curve(steps).reshape(_N_STEPS, -1)[:, place]
+    (average,) = ax.plot(steps, curve, color=RED, lw=2.2)
+    ax.set(xlabel="Reparametrised time" if reparametrized else "Time")
+    ax.set(ylabel=_score_label(model, place))
+    if reparametrized:
+        _crop_plateaus(ax, dots[:, 0], steps, curve)
+    corner = "lower left" if curve[-1] < curve[0] else "upper left"
+    add_legend(ax, {"Subjects": subjects, "Average curve": average}, loc=corner)
+    return ax
+
+
+def plot_random_effects(
+    model: Any, color: pd.Series | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw each subject's time shift against their acceleration.
+
+    Parameters
+    ----------
+    model : TimeShiftModel
+    color : Series, optional
+        A number or a category for each subject, indexed by subject.
+    ax : Axes, optional
+    """
+    ax, effects = axes_for(ax), model.random_effects_
+    dots = np.column_stack([effects["time_shift"], effects["acceleration"]])
+    style = {"s": np.clip(4000 / len(dots), 6, 30), "linewidths": 0, "alpha": 0.8}
+    ax.axhline(1, color=GREY, lw=0.7, zorder=0)
+    ax.axvline(0, color=GREY, lw=0.7, zorder=0)
+    if color is None:
+        ax.scatter(*dots.T, color=BLUE, **style)
+    elif not color.index.is_unique or not effects.index.isin(color.index).any():
+        raise ValueError("color must have one value a subject, and subjects as index.")
+    else:
+        _scatter_by(ax, dots, color.reindex(effects.index), style)
+    ax.set_yscale("log")
+    if (decades := np.ptp(np.log10(ax.get_ylim()))) < 3:
+        marks = (1, 2, 5) if decades > 0.9 else (1, 1.25, 1.5, 2, 3, 4, 5, 6, 8)
+        ax.yaxis.set_major_locator(LogLocator(subs=marks))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.set_xlabel("Time shift (← earlier, later →)")
+    ax.set_ylabel("Acceleration (← slower, faster →)")
+    return ax
+
+
+def plot_forecast(
+    model: Any,
+    X: pd.DataFrame,
+    y: Array,
+    subject: Hashable,
+    score: int | str = 0,
+    *,
+    until: float | None = None,
+    confidence: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one subject's scores, fitted curve and prediction band.
+
+    Parameters
+    ----------
+    model : TimeShiftModel
+        Fitted on scores. It has learnt of the subject from `fit` or `personalize`;
+        otherwise the band spans the population.
+    X : DataFrame
+    y : array-like, shape=[n] or [n, n_scores]
+        The subject's rows are drawn, so they may include visits held out of the fit.
+    subject : label
+    score : int or str
+        Which of several scores, by position or name.
+    until : float, optional
+        By default, a quarter of the span of all times past the subject's last visit.
+    confidence : float
+    ax : Axes, optional
+    """
+    visits, place = read_visits(X, model.subject, model.time), _place(model, score)
+    if subject not in visits.labels:
+        raise ValueError(f"X has no rows of subject {quote(subject)}.")
+    rows = np.flatnonzero(visits.codes == visits.labels.get_loc(subject))
+    rows = rows[np.argsort(visits.times[rows])]
+    times, values = visits.times[rows], _observed(y, place, len(X))[rows]
+    if until is None:
+        until = times[-1] + (np.ptp(visits.times) / 4 or model.time_shift_std_)
+    steps = np.linspace(times[0], until, _N_STEPS // 4)
+    counted = rows[-1 if model.covariate_visit == "last" else 0]
+    table = X.iloc[[counted] * len(steps)].reset_index(drop=True)
+    table[model.time] = steps
+    forecast = model.forecast(table, confidence)
+    mean, lower, upper = (
+        np.reshape(each, (len(steps), -1))[:, place]
+        for each in (forecast.mean, forecast.lower, forecast.upper)
+    )
+    usual = model.predict(table, level="population").reshape(len(steps), -1)[:, place]
+
+    ax = axes_for(ax)
+    band = ax.fill_between(steps, lower, upper, color=BLUE, alpha=0.18, lw=0)
+    entries: dict[str, Artist] = {
+        "Observed": ax.plot(times, values, "o", color=RED, ms=5, zorder=3)[0],
+        "Subject": ax.plot(steps, mean, color=BLUE, lw=1.8)[0],
+        f"{100 * confidence:g}% prediction band": band,
+        "Population": ax.plot(steps, usual, color=DARK, lw=1, ls="--")[0],
+    }
+    ax.set(xlabel="Time", ylabel=_score_label(model, place))
+    ax.set_title(f"Subject {literal(subject)}", size="medium")
+    add_legend(ax, entries, loc="lower left" if mean[-1] < mean[0] else "upper left")
+    return ax
+
+
+def _crop_plateaus(ax: Axes, times: Array, steps: Array, curve: Array) -> None:
+    """Leave out the few visits far along a plateau, which would squeeze all others."""
+    shares = np.abs(curve - curve[0]) / (np.ptp(curve) or 1)
+    kept = np.r_[
+        steps[(shares > 0.002) & (shares < 0.998)], np.quantile(times, [0.02, 0.98])
+    ]
+    if np.ptp(kept) < 0.7 * np.ptp(times):
+        low, high = kept.min() - np.ptp(kept) / 25, kept.max() + np.ptp(kept) / 25
+        n_hidden = np.sum((times < low) | (times > high))
+        ax.set_xlim(low, high)
+        ax.set_title(f"Visits beyond the axis: {n_hidden}", loc="right", size="x-small")
+
+
+def _scatter_by(
+    ax: Axes, dots: Array, values: pd.Series, style: dict[str, Any]
+) -> None:
+    name, is_known = literal(values.name or ""), values.notna().to_numpy()
+    unknown = ax.scatter(*dots[~is_known].T, color=GREY, **style)
+    entries: dict[Any, Artist] = {} if is_known.all() else {"Unknown": unknown}
+    if values.dtype.kind in "iuf" and values.nunique() > len(PALETTE):
+        scale = ScalarMappable(Normalize(values.min(), values.max()), COLORMAP)
+        colors = scale.to_rgba(values[is_known].to_numpy(float))
+        ax.scatter(*dots[is_known].T, c=colors, **style)
+        add_colorbar(ax, scale, values.name or "")
+        name = ""
+    else:
+        codes, levels = pd.factorize(values, sort=True)
+        for index, level in enumerate(levels):
+            marks = series_style(index) | style
+            entries[level] = ax.scatter(*dots[codes == index].T, **marks)
+    if entries:
+        add_legend(ax, entries, title=name, title_fontsize="small")
+
+
+def _place(model: Any, score: int | str) -> int:
+    names = list(model.score_names_)
+    if not names:
+        raise ValueError(
+            "This figure is for scores. Draw a model of shapes with "
+            "plot_shapes_over_time(model.curve(times), times)."
+        )
+    if score in names:
+        return names.index(score)
+    if score not in range(len(names)):
+        raise ValueError(f"score must be one of {names} or a position, not {score!r}.")
+    return int(score)
+
+
+def _observed(y: Array, place: int, n_rows: int) -> Array:
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
+    return pd.DataFrame(y).iloc[:, place].to_numpy(float, na_value=np.nan)
+
+
+def _score_label(model: Any, place: int) -> str:
+    name = model.score_names_[place]
+    if name != str(place):
+        return literal(name)
+    return "Score" if len(model.score_names_) == 1 else f"Score {place}"
