@@ -1,6 +1,8 @@
 """Mesh files, with their vertices in the order in which they were saved."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -67,23 +69,38 @@ def refuse_stl(path: Path) -> list[Shape]:
     )
 
 
+@contextmanager
+def _refusing_vtk_errors() -> Iterator[None]:
+    """Raise what VTK only prints before it returns whatever was in memory."""
+    vtk = require("vtkmodules.vtkCommonCore", "mesh")
+    log = vtk.vtkStringOutputWindow()
+    with _VTK_LOCK:
+        window = vtk.vtkOutputWindow.GetInstance()
+        verbosity = vtk.vtkLogger.GetCurrentVerbosityCutoff()
+        was_shown = vtk.vtkObject.GetGlobalWarningDisplay()
+        vtk.vtkOutputWindow.SetInstance(log)
+        vtk.vtkLogger.SetStderrVerbosity(vtk.vtkLogger.VERBOSITY_OFF)
+        vtk.vtkObject.GlobalWarningDisplayOn()
+        try:
+            yield
+        finally:
+            vtk.vtkObject.SetGlobalWarningDisplay(was_shown)
+            vtk.vtkLogger.SetStderrVerbosity(verbosity)
+            vtk.vtkOutputWindow.SetInstance(window)
+    if report := log.GetOutput():
+        text = report if isinstance(report, str) else report.decode(errors="replace")
+        reason = re.sub(r".*, line \d+\n(\w+ \(\w+\): )?", "", text, count=1)
+        raise ValueError(f"{DAMAGED} (VTK: {reason.splitlines()[0][:120]})")
+
+
 def _read_with_vtk(path: Path) -> Shape:
     pyvista = require("pyvista", "mesh")
-    with (
-        _VTK_LOCK,
-        pyvista.vtk_verbosity("off"),
-        pyvista.VtkErrorCatcher(send_to_logging=False) as catcher,
-    ):
+    with _refusing_vtk_errors():
         reader = pyvista.get_reader(path).reader
         if path.suffix.lower() == ".ply":
             reader.SetDuplicatePointsForFaceTexture(False)
-        watcher = pyvista.core.utilities.Observer(log=False, store_history=True)
-        watcher.observe(reader)
+        reader.RemoveObservers("ErrorEvent")
         reader.Update()
-    # Most failures leave VTK with a mesh full of whatever was in memory.
-    if events := [*watcher.event_history, *catcher.events]:
-        reason = str(events[0].alert).strip().splitlines()[-1]
-        raise ValueError(f"{DAMAGED} (VTK: {reason})")
     mesh = reader.GetOutputDataObject(0)
     if mesh is None or not mesh.GetNumberOfPoints():
         raise ValueError("It holds no points.")
