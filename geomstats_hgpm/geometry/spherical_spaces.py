@@ -61,12 +61,16 @@ class SphereGeometry(Geometry):
     space : Sphere or ShapeSpace
         Our own space of the right size, whose metric takes any batch axes.
     takes_raw_shapes : bool
+    is_reduced : bool
+        Whether the coordinates are those of a `Span`, where centring has no meaning.
     """
 
-    def __init__(self, space: Any, takes_raw_shapes: bool = False) -> None:
+    def __init__(
+        self, space: Any, takes_raw_shapes: bool = False, is_reduced: bool = False
+    ) -> None:
         super().__init__(space)
         self.takes_raw_shapes = takes_raw_shapes
-        self.has_landmarks = len(self.shape) == 2
+        self.has_landmarks = len(self.shape) == 2 and not is_reduced
 
     def _apply(self, owner: Any, name: str, **arrays: Array) -> Array:
         leading = [arrays.pop(key) for key in list(arrays) if key.startswith("arg")]
@@ -117,7 +121,11 @@ class SphereGeometry(Geometry):
         )
 
     def _settle(self, frame: Array) -> Array:
-        """Remove, in place, the rounding error that takes frames off the sphere."""
+        """Remove the rounding error that takes frames off the space."""
+        if self.has_landmarks:
+            frame = procrustes.center(frame.reshape(-1, *self.shape)).reshape(
+                frame.shape
+            )
         frame[:, :1] = anchor = self._normalize(frame[:, :1])
         frame[:, 1:] -= self.scale(self.inner(frame[:, 1:], anchor, anchor), anchor)
         return frame
@@ -196,6 +204,6 @@ class KendallGeometry(SphereGeometry):
             return self._settle(np.ascontiguousarray(lifted))
 
         geometry = KendallGeometry(
-            KendallShapeSpace(count, width), self.takes_raw_shapes
+            KendallShapeSpace(count, width), self.takes_raw_shapes, is_reduced=True
         )
         return Span(geometry, np.ascontiguousarray(reduced.swapaxes(2, 3)), lift)

@@ -24,7 +24,8 @@ from geomstats_hgpm.learning._visits import Visits
 from geomstats_hgpm.numerics.regression import MAX_ITER, TOLERANCE, fit_regressions
 
 
-def _check_predictors(X: Any) -> Array:
+def check_predictors(X: Any) -> Array:
+    """Return the predictors as finite floats, ``[n, m]``."""
     if np.asarray(X).dtype.kind in "mM":
         raise ValueError("X holds dates or durations. Make it numeric, in any unit.")
     values = np.atleast_1d(np.asarray(X, dtype=float))
@@ -139,7 +140,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
             Points; raw coordinates for this package's shape spaces.
         weights : array-like, shape=[n]
         """
-        geometry, values = geometry_of(self.space), _check_predictors(X)
+        geometry, values = geometry_of(self.space), check_predictors(X)
         weights = _check_weights(weights, len(values))
         observations = observe(geometry, y, n_rows=len(values), weights=weights)
         design = self._learn_terms(values, weights, getattr(X, "columns", None))
@@ -209,7 +210,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         check_is_fitted(self, "coef_")
         if self._columns is not None and isinstance(X, pd.DataFrame):
             X = X[self._columns]
-        values = _check_predictors(X)
+        values = check_predictors(X)
         if values.shape[1] != len(self._spreads):
             raise ValueError(
                 f"X has {values.shape[1]} predictors, but the fit had {len(self._spreads)}."

@@ -18,7 +18,7 @@ from geomstats_hgpm.numerics.two_stage import Hierarchy
 from geomstats_hgpm.numerics.variance_components import (
     Evidence,
     Variances,
-    generalized_least_squares,
+    refit,
     restricted_likelihood_estimate,
     shrinkage,
     stacked,
@@ -88,15 +88,6 @@ def _squares(array: Array) -> float:
     return float(np.vdot(array, array))
 
 
-def _refit(
-    evidence: Evidence, loadings: Array, factor: Array
-) -> tuple[Array, Evidence]:
-    """Return the best change in ``θ``, and the evidence about the changed population."""
-    step = generalized_least_squares(evidence, loadings, factor)
-    explained = np.tensordot(evidence.roots @ loadings, step, axes=1)
-    return step, replace(evidence, response=evidence.response - explained)
-
-
 def _move(
     geometry: Geometry, population: Population, step: Array, offsets: Array
 ) -> tuple[Population, Array]:
@@ -147,12 +138,10 @@ def fit_mixed(
         evidence, squared_dist = _linearize(
             trajectories, population, profiles, roots, offsets
         )
-        _, centered = _refit(
-            evidence, loadings, 0 * roots[0] if factor is None else factor
-        )
+        _, centered = refit(evidence, loadings, factor)
         variances = restricted_likelihood_estimate(centered, loadings, factor)
         factor = variances.factor
-        step, evidence = _refit(evidence, loadings, factor)
+        step, evidence = refit(evidence, loadings, factor)
         shift = shrinkage(roots, factor) @ evidence.response - offsets
 
         change = _squares(roots @ shift) + _squares(stacked(roots @ loadings) @ step)

@@ -16,6 +16,7 @@ from geomstats_hgpm.geometry.operations import Geometry, combine
 MAX_ITER = 200
 TOLERANCE = 1e-12
 _SLOW = 0.05
+_WALK = 8
 _MAX_HALVINGS = 30
 _MAX_CONJUGATE_STEPS = 50
 _LONGEST_NEWTON_STEP = 0.5
@@ -173,6 +174,27 @@ def _at_rest(anchor: Array, n_terms: int) -> Array:
     return frame
 
 
+def _from_the_middle(problems: _Problems) -> Array:
+    """Start at the point whose terms are nearest their mean."""
+    offset = problems.design - problems.weights[:, None] @ problems.design
+    distance = np.where(problems.weights > 0, np.sum(offset**2, axis=-1), np.inf)
+    middle = problems.points[np.arange(len(offset)), distance.argmin(axis=1)]
+    return _at_rest(middle, offset.shape[-1])
+
+
+def _from_within(problems: _Problems) -> Array:
+    """Fit with the anchor amid the data, then walk it out to the design's origin."""
+    geometry, points, weights = problems.geometry, problems.points, problems.weights
+    frame, center = _from_the_middle(problems), weights[:, None] @ problems.design
+    for remaining in range(_WALK, 0, -1):
+        design = problems.design - remaining / _WALK * center
+        frame = _descend(_pose(geometry, design, points, weights), frame, 10, 1e-4)[0]
+        step = np.zeros_like(frame)
+        step[:, :1] = -combine(center, frame[:, 1:]) / _WALK
+        frame = geometry.move(frame, step)
+    return frame
+
+
 def fit_regressions(
     geometry: Geometry,
     design: Array,
@@ -213,21 +235,18 @@ def fit_regressions(
     start = _at_rest(mean[:, 0], n_terms)
     frame, squared_dist, converged, n_iter = _descend(problems, start, max_iter, tol)
 
-    # Data that reach round the space can mislead the mean: try the middle point too.
-    wide = np.flatnonzero(
-        ((weights > 0) * spread).max(axis=1) > geometry.safe_radius**2
-    )
-    if len(wide):
-        batch = problems[wide]
-        offset = batch.design - batch.weights[:, None] @ batch.design
-        middle = np.where(batch.weights > 0, np.sum(offset**2, axis=-1), np.inf).argmin(
-            1
-        )
-        start = _at_rest(points[wide, middle], n_terms)
-        other, other_dist, settled, _ = _descend(batch, start, max_iter, tol)
-        wins = batch.cost(other_dist) < (1 - 1e-9) * batch.cost(squared_dist[wide])
-        frame[wide[wins]], squared_dist[wide[wins]] = other[wins], other_dist[wins]
-        converged[wide[wins]] = settled[wins]
+    # Curvature can make further basins, if the data or the anchor lie far from the mean.
+    extent = np.max((weights > 0) * spread, axis=1)
+    remoteness = geometry.squared_dist(frame[:, 0], mean[:, 0])
+    for risk, restart in ((extent, _from_the_middle), (4 * remoteness, _from_within)):
+        if not len(which := np.flatnonzero(risk > geometry.safe_radius**2)):
+            continue
+        batch = problems[which]
+        other, other_dist, settled, _ = _descend(batch, restart(batch), max_iter, tol)
+        wins = batch.cost(other_dist) < (1 - 1e-9) * batch.cost(squared_dist[which])
+        which = which[wins]
+        frame[which], squared_dist[which] = other[wins], other_dist[wins]
+        converged[which] = settled[wins]
 
     frame[:, 1:] = combine(to_terms, frame[:, 1:])
     return Regressions(span.lift(frame), squared_dist, total, converged, n_iter)

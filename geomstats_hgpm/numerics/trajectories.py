@@ -1,7 +1,7 @@
 """Subjects' observations, in padded batches that are each solved as one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -77,25 +77,27 @@ class Trajectories:
                 batches.append(Batch(subjects, rows, weights, design[rows], load))
         return cls(geometry, tuple(batches), counts, n_jobs)
 
-    def map(
-        self, func: Callable[..., tuple[Array, ...]], *by_subject: Any
-    ) -> tuple[Array, ...]:
-        """Call ``func(geometry, batch, *its subjects' part of by_subject)`` on each batch.
+    def each(
+        self, func: Callable[..., Any], *by_subject: Any
+    ) -> Iterator[tuple[Batch, Any]]:
+        """Yield each batch with ``func(geometry, batch, *its part of by_subject)``."""
+        tasks = []
+        for batch in self.batches:
+            which = batch.subjects
+            if which[-1] - which[0] == len(which) - 1:
+                which = slice(which[0], which[-1] + 1)
+            tasks.append((self.geometry, batch, *(each[which] for each in by_subject)))
+        return zip(self.batches, chunks.run(func, tasks, self.n_jobs), strict=True)
 
-        ``func`` returns an array by visit, then arrays by subject. They are gathered
-        into one array by row of the table, then arrays over all subjects.
+    def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
+        """Gather what `each` yields: an array by visit, then arrays by subject.
+
+        The first comes back by row of the table, and the rest over all the subjects.
         """
-        whole = len(self.batches) == 1
-        tasks = [
-            (self.geometry, batch)
-            + tuple(each if whole else each[batch.subjects] for each in by_subject)
-            for batch in self.batches
-        ]
         by_row, gathered = np.empty(self.counts.sum()), None
-        results = chunks.run(func, tasks, self.n_jobs)
-        for batch, (by_visit, *parts) in zip(self.batches, results, strict=True):
+        for batch, (by_visit, *parts) in self.each(func, *by_subject):
             by_row[batch.rows[batch.weights > 0]] = by_visit[batch.weights > 0]
-            if whole:
+            if len(self.batches) == 1:
                 return by_row, *parts
             gathered = gathered or [
                 np.empty((len(self.counts), *part.shape[1:]), part.dtype)

@@ -6,7 +6,7 @@ In each of the ``dim`` directions, a subject's observations are ``Z (X θ + u) +
 needs only each subject's small matrix ``c cᵀ``, whatever the dimension.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -60,15 +60,20 @@ def whitener(roots: Array, factor: Array) -> Array:
     return np.linalg.inv(np.linalg.cholesky(covariance))
 
 
-def generalized_least_squares(
-    evidence: Evidence, loadings: Array, factor: Array
-) -> Array:
-    """Return the best change in ``θ``, ``[n_fixed, n_coordinates]``."""
-    whiten = whitener(evidence.roots, factor)
-    design = whiten @ evidence.roots @ loadings
-    orthogonal, triangle = np.linalg.qr(stacked(design))
+def refit(evidence: Evidence, loadings: Array, factor: Array) -> tuple[Array, Evidence]:
+    """Return the best change in ``θ``, and the evidence about the changed population.
+
+    This is generalised least squares, or ordinary if there is no ``factor`` yet.
+    """
+    roots = evidence.roots
+    whiten = whitener(roots, 0 * roots[0] if factor is None else factor)
+    design = roots @ loadings
+    orthogonal, triangle = np.linalg.qr(stacked(whiten @ design))
     weights = transposed(whiten) @ orthogonal.reshape(design.shape)
-    return np.linalg.inv(triangle) @ (stacked(weights).T @ stacked(evidence.response))
+    step = np.linalg.inv(triangle) @ (stacked(weights).T @ stacked(evidence.response))
+    response = np.tensordot(design, -step, axes=1)
+    response += evidence.response
+    return step, replace(evidence, response=response)
 
 
 def shrinkage(roots: Array, factor: Array) -> Array:
@@ -114,7 +119,7 @@ def restricted_likelihood_estimate(
 ) -> Variances:
     """Maximise the restricted likelihood over the variances, with ``θ`` held.
 
-    Alternating this with `generalized_least_squares` converges to the REML estimate.
+    Alternating this with `refit` converges to the REML estimate.
     The search is over a Cholesky factor, so ``Ψ`` may reach the singular boundary.
     """
     n_subjects, width, n_fixed = loadings.shape

@@ -1,0 +1,62 @@
+"""The bootstrap over subjects, for both cohort models."""
+
+from typing import Any
+
+import pandas as pd
+
+from geomstats_hgpm.inference._hierarchical_bootstrap import HierarchicalBootstrap
+from geomstats_hgpm.inference._linear import Linearized
+from geomstats_hgpm.inference._resampling import Draws
+from geomstats_hgpm.inference._time_shift_bootstrap import TimeShiftBootstrap
+from geomstats_hgpm.learning.time_shift import TimeShiftModel
+
+
+def bootstrap(
+    model: Any,
+    X: pd.DataFrame,
+    y: Any,
+    n_resamples: int = 999,
+    random_state: Any = None,
+    *,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> HierarchicalBootstrap | TimeShiftBootstrap:
+    """Resample the subjects, for intervals and simultaneous bands.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
+        A clone is fitted, so it need not be. The hierarchical model is fitted once,
+        and the time-shift model once more for each resample.
+    X, y
+        As for the model's ``fit``.
+    n_resamples : int
+    random_state : int or Generator
+    n_jobs : int
+        Does not change the result.
+    progress : bool
+        Whether a long run shows a progress bar.
+
+    Returns
+    -------
+    result
+        With ``to_frame()`` for the coefficients, ``band(X)`` for a population
+        trajectory, and ``contrast(X_a, X_b)`` for the difference of two.
+
+    Examples
+    --------
+    >>> from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, KendallShapeSpace
+    >>> from geomstats_hgpm.datasets import make_ventricles
+    >>> cohort = make_ventricles(30, n_frames=5, n_landmarks=40, random_state=0)
+    >>> space = KendallShapeSpace(40, 3)
+    >>> model = HierarchicalGeodesicPolynomialModel(space, covariates=["RVF"])
+    >>> result = bootstrap(model, cohort.table, cohort.points, random_state=0)
+    >>> times = pd.DataFrame({"time": [0.0, 0.5, 1.0]})
+    >>> band = result.contrast(times.assign(RVF=2), times.assign(RVF=0))
+    >>> bool((band.distance > band.radius).all())
+    True
+    """
+    draws = Draws("resamples", n_resamples, random_state, n_jobs, progress)
+    if isinstance(model, TimeShiftModel):
+        return TimeShiftBootstrap.of(draws, model, X, y)
+    return HierarchicalBootstrap.of(draws, *Linearized.fit(model, X, y))

@@ -1,0 +1,123 @@
+"""Errors by degree and by covariates: the paper's Fig. 2 and Table 2."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from geomstats_hgpm.inference._resampling import track
+from geomstats_hgpm.inference.splitters import neg_mean_squared_distance
+from geomstats_hgpm.learning._cohort import Sample
+from geomstats_hgpm.learning._covariates import as_names
+from geomstats_hgpm.learning._sources import Rows
+from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
+from geomstats_hgpm.numerics import chunks
+
+
+def _fit(model: Any, sample: Sample, settings: dict[str, Any]) -> Any:
+    """Fit a variant of a model to input that is already checked and aligned."""
+    variant = clone(model).set_params(include_size=False, **settings)
+    variant._fit(sample)
+    return variant
+
+
+def _held_out_errors(
+    model: Any, X: pd.DataFrame, y: Any, degrees: Sequence[int], train: Any, test: Any
+) -> list[float]:
+    sample = Sample.read(model, X.iloc[train], Rows(y, train).read())
+    fits = (_fit(model, sample, {"degree": degree}) for degree in degrees)
+    points = Rows(y, test).read()
+    return [-neg_mean_squared_distance(fit, X.iloc[test], points) for fit in fits]
+
+
+def scores_by_degree(
+    model: HierarchicalGeodesicPolynomialModel,
+    X: pd.DataFrame,
+    y: Any,
+    degrees: Sequence[int] = (1, 2, 3, 4, 5),
+    cv: Any = None,
+    *,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Tabulate the fit of the subjects at each degree in time (Fig. 2).
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    X, y
+        As for the model's ``fit``.
+    degrees : sequence of int
+    cv : splitter
+        Such as `HeldOutVisits`. In-sample errors only fall, so choose by this one's.
+    n_jobs : int
+    progress : bool
+
+    Returns
+    -------
+    table : DataFrame
+        By degree: ``error``, the sum of squared distances, and the mean, least and
+        greatest R² of a subject. With ``cv``, also ``held_out_error``, the mean squared
+        distance, and ``held_out_std``, its SD over the folds.
+    """
+    sample, rows = Sample.read(model, X, y), []
+    for degree in track(degrees, len(degrees), progress, "degrees"):
+        fit = _fit(model, sample, {"degree": degree})
+        scores = fit.subject_scores_.agg(["mean", "min", "max"]).add_prefix(
+            "r_squared_"
+        )
+        rows.append({"error": fit.errors_["subject"], **scores})
+    table = pd.DataFrame(rows, pd.Index(degrees, name="degree"))
+    if cv is None:
+        return table
+    source = sample.observations.source
+    tasks = [(model, X, source, degrees, *fold) for fold in cv.split(X, source)]
+    folds = chunks.run(_held_out_errors, tasks, n_jobs)
+    errors = np.array(list(track(folds, len(tasks), progress, "folds")))
+    return table.assign(
+        held_out_error=errors.mean(axis=0), held_out_std=errors.std(axis=0)
+    )
+
+
+def errors_by_covariates(
+    model: HierarchicalGeodesicPolynomialModel,
+    X: pd.DataFrame,
+    y: Any,
+    sets: Sequence[Sequence[Hashable]] | None = None,
+    degrees: Sequence[int] = (1, 2),
+    *,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Tabulate the anchor model's error (eq. 5) by covariates and their degree (Table 2).
+
+    The anchors are the shapes at the model's ``time_origin``.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    X, y
+        As for the model's ``fit``.
+    sets : sequence of sequences of str
+        By default: none, each of the model's covariates alone, and all of them.
+    degrees : sequence of int
+    progress : bool
+    """
+    names = as_names(model.covariates)
+    sets = [[], *([name] for name in names), names] if sets is None else sets
+    labelled = {" & ".join(map(str, as_names(each))) or "none": each for each in sets}
+    everything = as_names([name for each in sets for name in as_names(each)])
+    model = clone(model).set_params(covariates=everything, tangent_covariates=None)
+    sample = Sample.read(model, X, y)
+    errors = [
+        [
+            _fit(
+                model, sample, {"covariates": each, "covariate_degree": degree}
+            ).errors_["anchor"]
+            for degree in degrees
+        ]
+        for each in track(labelled.values(), len(labelled), progress, "covariates")
+    ]
+    index = pd.Index(list(labelled), name="covariates")
+    return pd.DataFrame(errors, index, pd.Index(degrees, name="covariate_degree"))
