@@ -99,7 +99,10 @@ class MetricChart(Chart):
     def __init__(self, space: Manifold, origin: Array) -> None:
         self._metric, self._origin = space.metric, origin
         self._unit = 1 / float(space.metric.norm(np.ones(1), origin))
-        self.low, self.high = self._exp(np.array([[-self._REACH], [self._REACH]]))
+        near, far = self._exp(self._REACH * np.array([[-0.5, 0.5], [-1.0, 1.0]]))
+        has_end = np.abs(far - near) < 1e-6 * self._unit
+        ends = np.where(np.abs(far) < 1e-15 * self._unit, 0.0, far)
+        self.low, self.high = np.where(has_end, ends, [-np.inf, np.inf])[:, None]
 
     def _exp(self, position: Array) -> Array:
         vectors = self._unit * position.reshape(-1, 1)

@@ -1,20 +1,34 @@
 """What the time-shift model asks of a design, of a start and of a nested fit."""
 
+import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
+from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning._bases import check_count
 from geomstats_hgpm.learning._visits import Visits
 
 MAX_SOURCES = 50
 
 
-def check_design(visits: Visits, dim: int, n_sources: int, tol: float) -> None:
-    """Refuse visits from which the model cannot be estimated."""
-    n_subjects = len(visits.labels)
+def warn_of_stop(message: str) -> None:
+    """Warn, at the user's call, that a search stopped short."""
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def check_design(model: Any, visits: Visits) -> None:
+    """Refuse settings, and visits, with which the model cannot be estimated."""
+    n_subjects, n_sources, tol = len(visits.labels), model.n_sources, model.tol
+    dim = observed_dim(geometry_of(model.space))
+    check_count("n_sources", n_sources, least=0)
+    check_count("max_iter", model.max_iter, least=1)
     if not tol > 0:
         raise ValueError(f"tol must be a positive number of nats, not {tol!r}.")
     if n_subjects < 2:
@@ -63,6 +77,14 @@ def restart(model: Any, start: Any, terms: list[str]) -> Any:
         pace=np.r_[on_pace, params.pace[-1]],
     )
     return replace(start._curves, params=params)
+
+
+def count_parameters(model: Any, curves: Any) -> int:
+    """Count the free parameters; sources are orthogonal to v0 and free to rotate."""
+    dim, n_sources = observed_dim(geometry_of(model.space)), model.n_sources
+    timing = curves.params.onset.size + curves.params.pace.size
+    mixing = n_sources * (dim - 1) - math.comb(n_sources, 2)
+    return dim * (1 + (model.p0 is None)) + curves.params.noise.size + timing + mixing
 
 
 def check_nested(full: Any, reduced: Any) -> None:

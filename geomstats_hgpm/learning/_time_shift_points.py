@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning._observations import observe
@@ -80,12 +79,15 @@ class PointCurves:
         return Fit(curves, optimum, panel, posterior, checksum, suspects)
 
     def infer(
-        self, space: Any, y: Any, describe: Callable[[int], str], panel: Panel
-    ) -> tuple[Panel, Posterior]:
-        """Return new subjects' arc lengths and posteriors."""
+        self, space: Any, y: Any, request: Request
+    ) -> tuple[Panel, Posterior, bool]:
+        """Return new subjects' visits and posteriors, and whether they converged."""
+        panel, describe = request.panel, request.visits.describe
         geometry = geometry_of(space)
         points = observe(geometry, y, describe, self.reference, len(panel.times)).take()
-        return infer_tube(geometry, points, panel, self.tube, self.params)
+        return infer_tube(
+            geometry, points, panel, self.tube, self.params, request.search
+        )
 
     def points(self, space: Any, elapsed: Array, sources: Array) -> Array:
         """Return the points for progress, shape=[n], and sources, shape=[n, q]."""
@@ -164,10 +166,6 @@ class PointCurves:
         geometry = geometry_of(space)
         points = observe(geometry, y, describe, self.reference, len(predicted)).take()
         return r_squared(geometry, points, predicted)
-
-    def n_parameters(self, space: Any) -> int:
-        """Return the number of coordinates of p0, v0 and the noise."""
-        return 2 * observed_dim(geometry_of(space)) + 1
 
     def _source_std(self) -> Array:
         variances = self.tube.variances

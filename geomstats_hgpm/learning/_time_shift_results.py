@@ -24,7 +24,7 @@ class Request:
     n_sources: int
     p0: Any
     search: Search
-    start: Any
+    start: Any = None
     """Curves of an earlier fit, or None."""
 
 

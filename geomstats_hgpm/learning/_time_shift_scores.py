@@ -90,13 +90,14 @@ class ScoreCurves:
         return scores
 
     def infer(
-        self, space: Any, y: Any, describe: Callable[[int], str], panel: Panel
-    ) -> tuple[Panel, Posterior]:
-        """Return new subjects' visits and posteriors."""
+        self, space: Any, y: Any, request: Request
+    ) -> tuple[Panel, Posterior, bool]:
+        """Return new subjects' visits and posteriors, and whether they converged."""
+        panel, describe = request.panel, request.visits.describe
         panel = replace(
             panel, scores=self._observe(space, y, describe, len(panel.times))
         )
-        return panel, infer(self.chart(space), self.params, panel)
+        return panel, infer(self.chart(space), self.params, panel), True
 
     def points(self, space: Any, elapsed: Array, sources: Array) -> Array:
         """Return the scores for progress, shape=[n], and sources, shape=[n, q]."""
@@ -168,10 +169,6 @@ class ScoreCurves:
         )
         return float(1 - residual / total if total else residual == 0)
 
-    def n_parameters(self, space: Any) -> int:
-        """Return the number of coordinates of p0, v0 and the noise."""
-        return 3 * space.dim
-
     def describe(self, space: Any) -> dict[str, Any]:
         """Return p0, v0, the noise and the modes, in the data's units."""
         p0, slope = self.chart(space).curve(self.params.position, 1)
@@ -240,6 +237,8 @@ def _read(space: Any, y: Any, describe: Callable[[int], str], n_rows: int) -> Ar
             f"y must have shape {' or '.join(map(str, shapes))}: a row for each row of "
             f"X and a column for each score of the space. It has shape {np.shape(y)}."
         )
+    if np.iscomplexobj(y):
+        raise ValueError("y must be real, not complex.")
     given = pd.DataFrame(y)
     scores = given.apply(pd.to_numeric, errors="coerce").to_numpy(
         float, na_value=np.nan

@@ -97,12 +97,23 @@ def effects_table(estimates: pd.DataFrame, terms: list[str]) -> pd.DataFrame:
 
 
 def notes(
-    optimum: Optimum, boundary: tuple[str, ...], identified: bool
+    optimum: Optimum, boundary: tuple[str, ...], identified: bool, error: float
 ) -> tuple[str, ...]:
-    """Say what a reader of the estimates should know."""
+    """Say what a reader should know; `error` is the quadrature's, for a subject."""
     said = []
     if not optimum.converged:
         said.append("The fit did not converge, so these estimates are not final.")
+    if error > 0.005:
+        said.append(
+            f"The finest quadrature still errs by about {error:.2g} nat a subject: "
+            "some subjects' curves are close to steps."
+        )
+    rates = optimum.params.indices().rate
+    if (optimum.params.rate**2 < 4 * np.diag(optimum.covariance)[rates]).all():
+        said.append(
+            "The average curve shows no clear change over time, so time shifts and "
+            "accelerations along it mean little."
+        )
     for name in boundary:
         if name.startswith("noise_std"):
             said.append(

@@ -12,7 +12,6 @@ Time Reparametrization for Longitudinal Univariate Manifold-Valued Data. IPMI 20
 """
 
 import copy
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,21 +20,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
-from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning import _time_shift_summary as report
-from geomstats_hgpm.learning._bases import check_choice, check_count
+from geomstats_hgpm.learning._bases import check_choice
 from geomstats_hgpm.learning._covariates import CovariateDesign, subject_covariates
 from geomstats_hgpm.learning._summary import Summary
 from geomstats_hgpm.learning._time_shift_checks import (
     check_design,
     check_nested,
+    count_parameters,
     restart,
+    warn_of_stop,
 )
 from geomstats_hgpm.learning._time_shift_points import PointCurves
 from geomstats_hgpm.learning._time_shift_results import (
@@ -157,33 +155,28 @@ class TimeShiftModel(BaseEstimator):
         start : TimeShiftModel, optional
             A fitted model to start from, with the same space, `n_sources` and `p0`.
         """
-        check_count("n_sources", self.n_sources, least=0)
-        check_count("max_iter", self.max_iter, least=1)
         visits = read_visits(X, self.subject, self.time)
-        check_design(
-            visits, observed_dim(geometry_of(self.space)), self.n_sources, self.tol
-        )
+        check_design(self, visits)
         frame = subject_covariates(X, visits, self.covariates, self.covariate_visit)
         design = CovariateDesign.learn(frame, ordinal=self.ordinal)
-        request = Request(
-            _panel(visits, design.transform(frame) * design.scales),
-            visits,
-            self.n_sources,
-            self.p0,
-            Search(self.tol, self.max_iter, self.p0 is not None),
-            None if start is None else restart(self, start, design.names),
-        )
+        request = self._request(visits, design.transform(frame) * design.scales)
+        if start is not None:
+            request = replace(request, start=restart(self, start, design.names))
         family = ScoreCurves if holds_scores(self.space) else PointCurves
         self._keep(family.fit(self.space, y, request), design, visits)
         if not self.converged_:
-            warnings.warn(
+            warn_of_stop(
                 f"The fit stopped after {self.n_iter_} steps, short of a maximum. "
                 "Check that the data change over time, and try fixing p0, fewer "
-                "sources or a larger max_iter.",
-                ConvergenceWarning,
-                stacklevel=2,
+                "sources or a larger max_iter."
             )
         return self
+
+    def _request(self, visits: Visits, terms: Array) -> Request:
+        unread = np.empty((len(visits.times), 0))
+        panel = Panel(visits.codes, visits.times, unread, terms)
+        search = Search(self.tol, self.max_iter, self.p0 is not None)
+        return Request(panel, visits, self.n_sources, self.p0, search)
 
     def _keep(self, fit: Fit, design: CovariateDesign, visits: Visits) -> None:
         self._curves, self._optimum, self._design = fit.curves, fit.optimum, design
@@ -203,14 +196,7 @@ class TimeShiftModel(BaseEstimator):
         self.score_names_ = found["score_names"]
         self.estimates_ = self._estimates(0.95)
 
-        dim, n_sources = observed_dim(geometry_of(self.space)), self.n_sources
-        self.n_parameters_ = (
-            fit.curves.n_parameters(self.space)
-            - dim * (self.p0 is not None)
-            + params.onset.size
-            + params.pace.size
-            + n_sources * (2 * dim - n_sources - 1) // 2
-        )
+        self.n_parameters_ = count_parameters(self, fit.curves)
         self.log_likelihood_ = float(fit.posterior.log_likelihood.sum())
         deviance = -2 * self.log_likelihood_
         self.aic_ = deviance + 2 * self.n_parameters_
@@ -234,8 +220,13 @@ class TimeShiftModel(BaseEstimator):
         """
         check_is_fitted(self)
         visits = read_visits(X, self.subject, self.time)
-        panel = _panel(visits, self._terms(X, visits))
-        found = self._curves.infer(self.space, y, visits.describe, panel)
+        request = self._request(visits, self._terms(X, visits))
+        *found, converged = self._curves.infer(self.space, y, request)
+        if not converged:
+            warn_of_stop(
+                "Some subjects lie too far from the population for their posteriors "
+                "to settle. Check their points, or raise max_iter."
+            )
         model = copy.copy(self)
         model._know(self._subjects.updated(Subjects(visits.labels, *found)))
         return model
@@ -370,7 +361,8 @@ class TimeShiftModel(BaseEstimator):
             "Converged": self.converged_,
             "Steps": self.n_iter_,
         }
-        notes = report.notes(self._optimum, self.boundary_, self.identified_)
+        error = self.quadrature_error_ / self._cohort.n_subjects
+        notes = report.notes(self._optimum, self.boundary_, self.identified_, error)
         return Summary("Time-shift model", facts, tables, notes)
 
     def likelihood_ratio_test(self, reduced: "TimeShiftModel") -> LikelihoodRatio:
@@ -417,7 +409,3 @@ class TimeShiftModel(BaseEstimator):
         codes[is_new] = len(known.labels) + kinds.ravel()
         strangers = prior(self._curves.params, terms, len(self.source_std_))
         return known.extended(*strangers), codes, times, is_new
-
-
-def _panel(visits: Visits, terms: Array) -> Panel:
-    return Panel(visits.codes, visits.times, np.empty((len(visits.times), 0)), terms)

@@ -13,7 +13,8 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
-from geomstats_hgpm.geometry.operations import Geometry
+from geomstats_hgpm.geometry.operations import Geometry, blocks
+from geomstats_hgpm.numerics.fixed_point import Anderson
 from geomstats_hgpm.numerics.regression import frechet_mean
 from geomstats_hgpm.numerics.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
@@ -21,15 +22,11 @@ from geomstats_hgpm.numerics.time_shift.posterior import Posterior
 from geomstats_hgpm.numerics.time_shift.sources import Sources
 from geomstats_hgpm.numerics.time_shift.unrolled import (
     Line,
-    LineFit,
     Unrolled,
     fit_line,
     infer_line,
     start_line,
 )
-
-_CHUNK_SIZE = 2**17
-_MAX_UNROLLINGS = 50
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class Tube:
     def stage(self, geometry: Geometry, point: Array) -> float:
         """Return the arc length of the point of the geodesic that is nearest to one."""
         along = 0.0
-        for _ in range(_MAX_UNROLLINGS):
+        for _ in range(50):
             level = self.moved(geometry, along * self.axes[0])
             ahead = geometry.inner(
                 geometry.log(point, level.base), level.axes[0], level.base
@@ -88,19 +85,37 @@ class Tube:
                 break
         return along
 
-    def unroll(self, geometry: Geometry, points: Array, fitted: Array) -> Array:
-        """Return flat coordinates of points, given those of their fits on `axes`."""
-        size, rows = max(1, _CHUNK_SIZE // self.base.size), []
-        for start in range(0, len(points), size):
-            some = slice(start, start + size)
-            foot, fit = self._reach(geometry, fitted[some, 0], fitted[some, 1:])
-            residual = geometry.log(points[some], fit)
-            if self.variances.size:
-                residual = geometry.transport(residual, fit, end_point=foot)
-            residual = geometry.transport(residual, foot, end_point=self.base)
-            flat = residual + np.tensordot(fitted[some], self.axes, 1)
-            rows.append(geometry.coordinates(flat, self.base))
-        return np.concatenate(rows)
+    def residuals(self, geometry: Geometry, points: Array, fitted: Array) -> Array:
+        """Carry to the base the residuals from fits given as coordinates on `axes`."""
+        foot, fit = self._reach(geometry, fitted[:, 0], fitted[:, 1:])
+        residual = geometry.log(points, fit)
+        if self.variances.size:
+            residual = geometry.transport(residual, fit, end_point=foot)
+        return geometry.transport(residual, foot, end_point=self.base)
+
+
+def _roll(geometry: Geometry, base: Array, line: Line) -> Tube:
+    """Wrap a line, in flat coordinates at `base`, onto the manifold."""
+    axes = geometry.from_coordinates(line.axes, base)
+    offset = geometry.from_coordinates(line.sources.centre, base)
+    return Tube(base, axes, line.sources.variances).moved(geometry, offset)
+
+
+def _unroll(
+    geometry: Geometry, base: Array, line: Line, points: Array, fitted: Array
+) -> Array:
+    """Return flat coordinates of points, given those of their fits on a line's axes."""
+    tube, rows = _roll(geometry, base, line), fitted @ line.axes + line.sources.centre
+    for some in blocks(len(points), base.size):
+        residual = tube.residuals(geometry, points[some], fitted[some])
+        residual = geometry.transport(residual, tube.base, end_point=base)
+        rows[some] += geometry.coordinates(residual, base)
+    return rows
+
+
+def _mismatch(before: Array, after: Array, params: Parameters) -> float:
+    """Return the size, in nats, of the change between two unrollings."""
+    return float(np.linalg.norm(after - before) / params.noise[0]) ** 2 / 2
 
 
 def fit_tube(
@@ -114,8 +129,8 @@ def fit_tube(
 ) -> tuple[Tube, Optimum, Panel, Posterior]:
     """Fit the model to points, shape=[n_rows, *shape].
 
-    It has converged when a fresh unrolling moves the population and the subjects by
-    less than `search.tol` nats a subject.
+    It has converged when a fresh unrolling changes the flat coordinates by less than
+    `search.tol` nats a subject.
 
     Parameters
     ----------
@@ -137,55 +152,53 @@ def fit_tube(
     else:
         line = start[0].line(geometry, start[1])
 
-    fitted, n_iter, is_settled = np.inf, 0, False
-    while not is_settled and n_iter < min(search.max_iter, _MAX_UNROLLINGS):
-        step, previous = fit_line(data, line, search), fitted
-        tube, params, fitted = _roll(geometry, base, step, search.fixed_position)
-        data = replace(data, rows=tube.unroll(geometry, points, fitted))
-        base, line, n_iter = tube.base, tube.line(geometry, params), n_iter + 1
-        moved = ((fitted - previous) ** 2).sum() / (2 * params.noise[0] ** 2)
-        is_settled = step.gain + moved < search.tol * panel.n_subjects
+    search_rows, n_iter = Anderson(), 0
+    while True:
+        step, n_iter = fit_line(data, line, search), n_iter + 1
+        line = step.line
+        rows = _unroll(geometry, base, line, points, step.fitted)
+        mismatch = step.gain + _mismatch(data.rows, rows, line.params)
+        is_settled = mismatch < search.tol * panel.n_subjects
+        if is_settled or n_iter >= search.max_iter:
+            break
+        data = replace(data, rows=search_rows.next(data.rows, rows))
 
+    line = _conventional(line, step.fitted[:, 1:])
     converged = bool(is_settled and step.optimum.converged)
-    optimum = replace(step.optimum, params=params, n_iter=n_iter, converged=converged)
-    return tube, optimum, *infer_line(data, line)[:2]
-
-
-def _roll(
-    geometry: Geometry, base: Array, step: LineFit, keeps_base: bool
-) -> tuple[Tube, Parameters, Array]:
-    """Wrap a flat fit onto the manifold, with its base in the middle of the visits.
-
-    The modes go by falling variance, each signed so that the shifts are skewed to the
-    right: unlike a rule about coordinates, that does not depend on the pose.
-    """
-    line, sources = step.line, step.line.sources
-    middle = 0.0 if keeps_base else step.fitted[:, 0].mean()
-    order = np.argsort(-sources.variances, kind="stable")
-    shifts = step.fitted[:, 1 + order]
-    signs = np.where((shifts**3).sum(axis=0) < 0, -1.0, 1.0)
-    axes = np.vstack([line.direction, signs[:, None] * sources.modes[order]])
-    tube = Tube(base, geometry.from_coordinates(axes, base), sources.variances[order])
-    offset = geometry.from_coordinates(sources.centre + middle * line.direction, base)
-    return (
-        tube.moved(geometry, offset),
-        replace(line.params, position=line.params.position - middle),
-        np.column_stack([step.fitted[:, 0] - middle, signs * shifts]),
+    optimum = replace(
+        step.optimum, params=line.params, n_iter=n_iter, converged=converged
     )
+    panel, posterior, _ = infer_line(replace(data, rows=rows), line)
+    return _roll(geometry, base, line), optimum, panel, posterior
+
+
+def _conventional(line: Line, shifts: Array) -> Line:
+    """Order the modes by falling variance, and sign them to skew the shifts rightward.
+
+    Unlike a rule about coordinates, this one does not depend on a shape's pose.
+    """
+    centre, modes, variances = vars(line.sources).values()
+    modes = modes * np.where((shifts**3).sum(axis=0) < 0, -1.0, 1.0)[:, None]
+    order = np.argsort(-variances, kind="stable")
+    return replace(line, sources=Sources(centre, modes[order], variances[order]))
 
 
 def infer_tube(
-    geometry: Geometry, points: Array, panel: Panel, tube: Tube, params: Parameters
-) -> tuple[Panel, Posterior]:
-    """Return the visits' arc lengths and the subjects' posteriors, for a population."""
-    line, fitted = tube.line(geometry, params), np.zeros((len(points), len(tube.axes)))
+    geometry: Geometry,
+    points: Array,
+    panel: Panel,
+    tube: Tube,
+    params: Parameters,
+    search: Search,
+) -> tuple[Panel, Posterior, bool]:
+    """Return the visits' arc lengths, the posteriors, and whether they converged."""
+    line, search_rows = tube.line(geometry, params), Anderson()
     rows = geometry.coordinates(geometry.log(points, tube.base), tube.base)
-    for _ in range(_MAX_UNROLLINGS):
-        previous = fitted
-        panel, posterior, fitted = infer_line(
-            Unrolled(rows, panel, observed_dim(geometry)), line
-        )
-        if np.abs(fitted - previous).max() < 1e-2 * params.noise[0]:
+    for _ in range(search.max_iter):
+        data = Unrolled(rows, panel, observed_dim(geometry))
+        rows = _unroll(geometry, tube.base, line, points, infer_line(data, line)[2])
+        is_settled = _mismatch(data.rows, rows, params) < search.tol * panel.n_subjects
+        if is_settled:
             break
-        rows = tube.unroll(geometry, points, fitted)
-    return panel, posterior
+        rows = search_rows.next(data.rows, rows)
+    return *infer_line(replace(data, rows=rows), line)[:2], is_settled

@@ -11,6 +11,7 @@ from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.numerics.time_shift.likelihood import expand
 from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
 from geomstats_hgpm.numerics.time_shift.posterior import Posterior, infer
+from geomstats_hgpm.numerics.time_shift.quadrature import ROUGH, STANDARD
 from geomstats_hgpm.numerics.time_shift.start import positions
 from geomstats_hgpm.numerics.trust_region import Quadratic, maximize
 
@@ -161,7 +162,7 @@ def _least_level(params: Parameters, domain: Constraints) -> int:
     The sharper the posteriors, the more nearly the two terms of the Hessian cancel.
     """
     sharpness = np.exp(np.min(params.log_noise - domain.log_spread))
-    return int(sharpness < 0.03) + int(sharpness < 0.003)
+    return int(np.sum(sharpness < np.array([0.1, 0.03, 0.003])))
 
 
 def fit_scores(
@@ -173,7 +174,7 @@ def fit_scores(
 ) -> tuple[Optimum, Posterior]:
     """Maximise the marginal likelihood, refining the quadrature where it errs."""
     domain = Constraints(chart, panel, start, search.fixed_position)
-    levels, n_iter = np.zeros(panel.n_subjects, dtype=int), 0
+    levels = np.full(panel.n_subjects, ROUGH)
     noise = (1e-3 if start.n_sources else 2e-4) * panel.n_subjects + 0.02
 
     def objective(point: Array) -> Quadratic:
@@ -184,12 +185,16 @@ def fit_scores(
             quadratic = _add_residuals(quadratic, params, others)
         return domain.bend(params, quadratic)
 
-    params = start
+    params, n_iter = start, 0
+    if start.n_sources:
+        # Nodes of the sources multiply the cost, so go most of the way with few.
+        point, steps = _off_boundary(params, domain), search.max_iter // 10
+        ascent = maximize(objective, point, domain, 1.0, 10 * noise, steps)
+        params, n_iter = _conventional(start.unflatten(ascent.point)), ascent.n_iter
+    levels[:] = STANDARD
     for _ in range(_MAX_REFINEMENTS):
-        point = _off_boundary(params, domain)
-        ascent = maximize(
-            objective, point, domain, search.tol, noise, search.max_iter - n_iter
-        )
+        point, steps = _off_boundary(params, domain), search.max_iter - n_iter
+        ascent = maximize(objective, point, domain, search.tol, noise, steps)
         n_iter += ascent.n_iter
         params = _conventional(start.unflatten(ascent.point))
         params, boundary = _settle(params, ascent.quadratic, domain, search.tol)

@@ -113,7 +113,7 @@ class _Moments:
 
 
 def _moments(nodes: Nodes, weighed: Weighed) -> _Moments:
-    kept = np.flatnonzero(weighed.weight > 1e-14)
+    kept = np.flatnonzero(weighed.weight > np.exp(-nodes.drop - 6))
     owner = kept // weighed.weight.shape[1]
 
     def keep(values: Array) -> Array:

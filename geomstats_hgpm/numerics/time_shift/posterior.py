@@ -20,6 +20,7 @@ from geomstats_hgpm.numerics.time_shift.model import (
 from geomstats_hgpm.numerics.time_shift.quadrature import (
     QUANTILE_RULE,
     RULES,
+    STANDARD,
     Rule,
     place_nodes,
 )
@@ -65,7 +66,7 @@ class Posterior:
 
 
 def infer(
-    chart: Chart, params: Parameters, panel: Panel, levels: Array = 0
+    chart: Chart, params: Parameters, panel: Panel, levels: Array = STANDARD
 ) -> Posterior:
     """Integrate over each subject, refining its rule until the next one agrees.
 

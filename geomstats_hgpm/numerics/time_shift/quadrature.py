@@ -32,7 +32,7 @@ from geomstats_hgpm.numerics.time_shift.modes import Mode, Regression
 
 # Numbers held at once while placing nodes, and while summing over them in the cache.
 _PLACING_SIZE = 2**19
-_SUMMING_SIZE = 2**16
+_SUMMING_SIZE = 2**17
 
 
 @dataclass(frozen=True)
@@ -44,32 +44,36 @@ class Rule:
     n_pace, n_shift : int
         Nodes of the pace, and of the time shift for each.
     n_source : int
-        Gauss–Hermite nodes along each of up to two sources.
+        Gauss–Hermite nodes along each of up to two sources. Zero in a rule for
+        quantiles, whose nodes are scattered however few the sources.
     drop : float
         The rule reaches to where the log density lies this far below its peak.
-    n_scattered : int
-        Sets the number of quasi-random nodes, used instead with more sources or
-        when `n_source` is zero.
+    n_pairs : int
+        Pairs of scattered nodes: for every two sources, or in all for quantiles.
     """
 
     n_pace: int
     n_shift: int
     n_source: int
     drop: float
-    n_scattered: int
+    n_pairs: int
 
 
 RULES = (
-    Rule(11, 13, 3, 14.0, 8),
-    Rule(17, 19, 4, 19.0, 16),
-    Rule(27, 29, 5, 25.0, 24),
-    Rule(43, 45, 6, 28.0, 32),
-    Rule(69, 71, 7, 30.0, 40),
-    Rule(111, 113, 7, 32.0, 48),
+    Rule(7, 9, 2, 10.0, 2),
+    Rule(11, 13, 3, 14.0, 4),
+    Rule(17, 19, 4, 19.0, 6),
+    Rule(27, 29, 5, 25.0, 8),
+    Rule(43, 45, 6, 28.0, 10),
+    Rule(69, 71, 7, 30.0, 12),
+    Rule(111, 113, 7, 32.0, 14),
 )
 """Ever finer rules. Each checks the one before."""
 
-QUANTILE_RULE = Rule(55, 21, 0, 12.0, 4)
+ROUGH, STANDARD = 0, 1
+"""Levels of the rule that only finds the way, and of the first that gives results."""
+
+QUANTILE_RULE = Rule(89, 15, 0, 12.0, 3)
 """A rule whose nodes share few coordinates, so that their quantiles are smooth."""
 
 
@@ -83,11 +87,14 @@ class Nodes:
     latent : array, shape=[2 + n_sources, n_subjects, n_nodes]
     log_weight : array, shape=[n_subjects, n_nodes]
         Weights of the integral against the prior.
+    drop : float
+        That of the rule.
     """
 
     block: Block
     latent: Array
     log_weight: Array
+    drop: float
 
 
 def place_nodes(
@@ -113,7 +120,7 @@ def place_nodes(
             latent = latent.reshape(len(latent), -1, n_outer * n_inner)
             weight = (log_weight[some] + log_weights).reshape(latent.shape[1:])
             prior = np.einsum("lnm,lnm->nm", latent, latent) / 2
-            yield Nodes(block.take(some), latent, weight - prior)
+            yield Nodes(block.take(some), latent, weight - prior, rule.drop)
 
 
 def _outer_nodes(
@@ -269,16 +276,18 @@ def _source_rule(rule: Rule, n_sources: int) -> tuple[Array, Array]:
         index = np.array(list(product(range(rule.n_source), repeat=n_sources))).T
         points, weight = roots[index][:, None], (weights / weights.sum())[index].prod(0)
     else:
-        n_pairs = max(rule.n_scattered // 2, 1) * max(1, n_sources // 2 + 1)
-        points = _scatter(rule.n_pace * rule.n_shift, n_pairs, n_sources)
-        weight = np.full(2 * n_pairs, 0.5 / n_pairs)
+        points = _scatter(rule, n_sources)
+        weight = np.full(points.shape[-1], 1 / points.shape[-1])
     return points, np.log(weight) + (points**2).sum(axis=0) / 2
 
 
-def _scatter(n_sets: int, n_pairs: int, n_sources: int) -> Array:
-    """Return sets of quasi-random points, each with a normal's first three moments."""
-    cube = qmc.Halton(n_sources, seed=0).random(n_sets * n_pairs)
-    half = ndtri(cube).reshape(n_sets, n_pairs, n_sources)
-    left, _, right = np.linalg.svd(half, full_matrices=False)
-    half = np.moveaxis(np.sqrt(n_pairs) * left @ right, -1, 0)
-    return np.concatenate([half, -half], axis=-1)
+def _scatter(rule: Rule, n_sources: int) -> Array:
+    """Return opposite pairs of quasi-random normal points, new ones at each node."""
+    n_pairs = rule.n_pairs * (n_sources // 2 + 1 if rule.n_source else 1)
+    cube = qmc.Halton(n_sources, seed=0).random(rule.n_pace * rule.n_shift * n_pairs)
+    half = ndtri(cube).reshape(-1, n_pairs, n_sources)
+    if rule.n_source:
+        # Exact second moments serve derivatives well, but they cut the tails short.
+        left, _, right = np.linalg.svd(half, full_matrices=False)
+        half = np.sqrt(n_pairs) * left @ right
+    return np.moveaxis(np.concatenate([half, -half], axis=1), -1, 0)

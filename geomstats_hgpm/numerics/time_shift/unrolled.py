@@ -30,6 +30,7 @@ from geomstats_hgpm.numerics.time_shift.sources import (
 from geomstats_hgpm.numerics.time_shift.start import moment_start, through
 
 LINE = LineChart(1)
+_MAX_ROUNDS = 40
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,15 @@ class Line:
     sources: Sources
     params: Parameters
 
+    @property
+    def axes(self) -> Array:
+        """The direction, then the modes."""
+        return np.vstack([self.direction, self.sources.modes])
+
 
 @dataclass(frozen=True)
 class LineFit:
-    """A population, its search, the visits' fitted coordinates and the nats gained."""
+    """A population, its search, the visits' fitted coordinates, and the last gain."""
 
     line: Line
     optimum: Optimum
@@ -116,33 +122,41 @@ def fit_line(data: Unrolled, line: Line, search: Search) -> LineFit:
     A fixed p0 is the origin. The next unrolling changes the data, so there is no use
     in converging further.
     """
-    gains: list[float] = []
-    while len(gains) < 20 and (
-        not gains or gains[-1] > max(search.tol, gains[0] / 100)
-    ):
-        step = _improve(data, line, search)
-        line = step.line
-        gains.append(step.gain)
-    return replace(step, gain=sum(gains))
+    is_fixed, gains = search.fixed_position, []
+    stretch, last_turn = 1.0, np.zeros_like(line.direction)
+    for _ in range(_MAX_ROUNDS):
+        panel, across = data.split(line.direction)
+        noise = line.params.noise[0]
+        sources = fit_sources(across, line.sources, noise, is_fixed, search.tol)
+        shifts = infer_shifts(across, sources, noise)
+        freedom = across.dim * len(data.rows) - shifts.shrinkage.sum()
+        others = Residuals(shifts.misfit.sum(), freedom)
+        optimum, timing = fit_scores(LINE, panel, line.params, search, others)
+        line = Line(line.direction, sources, optimum.params)
+        fitted = _fitted(line.params, panel, timing, shifts)
+
+        pivot = 0.0 if is_fixed else panel.scores.mean()
+        turn, gain = _turning_step(data, line, fitted, shifts, timing, pivot)
+        stretch, last_turn = _secant_stretch(stretch, last_turn, turn), turn
+        line = _turned(line, stretch * turn, pivot)
+        fitted[:, 0] += (line.params.position - optimum.params.position)[0]
+        gains.append(
+            stretch * gain + freedom * np.log(line.params.noise[0] / noise) ** 2
+        )
+        if gains[-1] < max(search.tol, gains[0] / 1e4):
+            break
+    return LineFit(line, optimum, fitted, gains[-1])
 
 
-def _improve(data: Unrolled, line: Line, search: Search) -> LineFit:
-    panel, across = data.split(line.direction)
-    noise, is_fixed = line.params.noise[0], search.fixed_position
-    sources = fit_sources(across, line.sources, noise, is_fixed, search.tol)
-    shifts = infer_shifts(across, sources, noise)
-    freedom = across.dim * len(data.rows) - shifts.shrinkage.sum()
-    others = Residuals(shifts.misfit.sum(), freedom)
-    optimum, timing = fit_scores(LINE, panel, line.params, search, others)
-    line = Line(line.direction, sources, optimum.params)
-    fitted = _fitted(line.params, panel, timing, shifts)
+def _secant_stretch(stretch: float, last_turn: Array, turn: Array) -> float:
+    """Return the factor on a turn that the last two suggest (Barzilai and Borwein).
 
-    pivot = 0.0 if is_fixed else panel.scores.mean()
-    turn, gain = _turning_step(data, line, fitted, shifts, timing, pivot)
-    turned = _turned(line, turn, pivot)
-    fitted[:, 0] += (turned.params.position - line.params.position)[0]
-    gain += freedom * np.log(line.params.noise[0] / noise) ** 2
-    return LineFit(turned, optimum, fitted, gain)
+    Turns fall short when a variation that no source takes up rivals the progression.
+    """
+    if not last_turn.any():
+        return stretch
+    progress = 1 - turn @ last_turn / (last_turn @ last_turn)
+    return float(np.clip(stretch / max(progress, 0.25), 0.5, 100.0))
 
 
 def _fitted(
@@ -184,12 +198,13 @@ def _turning_step(
         gradient / curvature
         + (modes @ gradient * (1 / by_mode - 1 / curvature)) @ modes
     )
-    return step / max(1.0, 2 * np.linalg.norm(step)), step @ gradient / (2 * variance)
+    return step, step @ gradient / (2 * variance)
 
 
 def _turned(line: Line, step: Array, pivot: float) -> Line:
     """Rotate the line and its modes rigidly about the point at arc length `pivot`."""
     old, sources = line.direction, line.sources
+    step = step / max(1.0, 3 * np.linalg.norm(step))
     new = (old + step) / np.linalg.norm(old + step)
     modes = sources.modes - np.outer(sources.modes @ new, old + new) / (1 + old @ new)
     hinge = sources.centre + pivot * old
