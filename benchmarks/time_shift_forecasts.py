@@ -46,7 +46,7 @@ def main():
     parser.add_argument("paquid", help="PAQUID as a CSV file")
     parser.add_argument("--leaspy", help="a Python interpreter that has Leaspy 2.1")
     parser.add_argument("--cache", help="a folder in which to keep Leaspy's results")
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
     paquid = read_paquid(args.paquid)
     table = pd.DataFrame(compare(paquid, seed, args) for seed in range(args.splits))

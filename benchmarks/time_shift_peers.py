@@ -30,7 +30,7 @@ from geomstats_hgpm.numerics.time_shift.posterior import infer
 
 JOBS = ["one-score", "paquid", "shapes", "large"]
 SHORTER_RUNS = [100, 200, 500, 1000, 2000, 5000]
-N_PERSONALIZED = 300
+N_PERSONALIZED = 500
 
 
 def peak_mib():

@@ -4,7 +4,6 @@ With ℓ the log-likelihood given the latent variables and E the posterior mean,
 gradient is E[∇ℓ] (Fisher's identity) and the Hessian E[∇²ℓ] + Var[∇ℓ] (Louis').
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +17,7 @@ from geomstats_hgpm.numerics.time_shift.model import (
     arc_length,
     progress,
 )
-from geomstats_hgpm.numerics.time_shift.quadrature import RULES, Nodes, place_nodes
+from geomstats_hgpm.numerics.time_shift.quadrature import Nodes, nodes_by_level
 from geomstats_hgpm.numerics.trust_region import Quadratic
 
 
@@ -65,15 +64,6 @@ def weigh(chart: Chart, params: Parameters, nodes: Nodes, order: int = 0) -> Wei
     constant = (params.log_noise + np.log(2 * np.pi) / 2) @ block.seen.sum(axis=1)
     log_likelihood = (peak + np.log(total))[:, 0] - constant
     return Weighed(log_likelihood, mass / total, elapsed, terms, misfit)
-
-
-def nodes_by_level(
-    chart: Chart, params: Parameters, panel: Panel, levels: Array
-) -> Iterator[Nodes]:
-    """Yield each subject's nodes by the rule of its level; −1 leaves it out."""
-    for level in np.unique(levels[levels >= 0]):
-        subjects = np.flatnonzero(levels == level)
-        yield from place_nodes(chart, params, panel, subjects, RULES[level])
 
 
 def expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Quadratic:

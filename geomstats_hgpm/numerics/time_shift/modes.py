@@ -82,7 +82,7 @@ class Regression:
         for visit in (seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)):
             at_visit = np.s_[:, visit[None], np.arange(len(visit))]
             starts.append(self._solve(origin, residual[at_visit], slope[at_visit])[0])
-        best = np.argmin([self._cost(start)[0] for start in starts], axis=0)
+        best = self.costs(np.stack(starts, axis=1)).argmin(axis=0)
         return np.choose(best, starts)
 
     def mode(self, start: Array) -> Mode:
@@ -92,8 +92,6 @@ class Regression:
         rest of the batch.
         """
         latent = start.copy()
-        if not len(latent):
-            return Mode(latent, self._cost(latent)[0], np.empty((0, *latent.shape)))
         cost, step, root, gain = self._expand(latent)
         for _ in range(30):
             active = np.flatnonzero(gain > 0.02 + 1e-3 * cost)
@@ -110,18 +108,21 @@ class Regression:
             gain[stuck] /= 3
         return Mode(latent, cost, root)
 
+    def costs(self, latent: Array) -> Array:
+        """Return the cost at several points of each problem, shape=[n_latent, m, n]."""
+        arrays = self.scores, self.weights, self.offset, self.loadings
+        return Regression(self.chart, *(one[:, :, None] for one in arrays))._cost(
+            latent
+        )[0]
+
     def _cost(self, latent: Array, order: int = 0) -> list[Array]:
         """Return the cost, then the weighted residuals and slopes."""
-        position = self.offset
-        if len(latent):
-            position = (
-                position + np.einsum("kln,ln->kn", self.loadings, latent)[:, None]
-            )
-        terms = self.chart.curve(position, order)
+        shift = np.einsum("kl...,l...->k...", self.loadings, latent)
+        terms = self.chart.curve(self.offset + shift[:, None], order)
         np.subtract(self.scores, terms[0], out=terms[0])
         for term in terms:
             term *= self.weights
-        misfit = np.einsum("kjn,kjn->n", terms[0], terms[0])
+        misfit = np.einsum("kj...,kj...->...", terms[0], terms[0])
         return [(misfit + (latent**2).sum(axis=0)) / 2, *terms]
 
     def _expand(self, latent: Array) -> tuple[Array, Array, Array, Array]:

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, LineChart
-from geomstats_hgpm.numerics.time_shift.likelihood import nodes_by_level, weigh
+from geomstats_hgpm.numerics.time_shift.likelihood import weigh
 from geomstats_hgpm.numerics.time_shift.model import (
     Panel,
     Parameters,
@@ -21,9 +21,11 @@ from geomstats_hgpm.numerics.time_shift.quadrature import (
     QUANTILE_RULE,
     RULES,
     STANDARD,
-    Rule,
+    nodes_by_level,
     place_nodes,
+    supports_by_level,
 )
+from geomstats_hgpm.numerics.time_shift.support import pace_supports
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,13 @@ def infer(
     count, levels = panel.n_subjects, np.full(panel.n_subjects, levels)
     value, error = np.zeros(count), np.zeros(count)
     mean, std = np.zeros((2, count, 4 + params.n_sources))
-    for nodes in nodes_by_level(chart, params, panel, levels):
+    supports = supports_by_level(chart, params, panel, levels + 1)
+    for nodes in nodes_by_level(chart, params, panel, levels, supports):
         value[nodes.block.subjects] = weigh(chart, params, nodes).log_likelihood
     unsure = np.ones(count, dtype=bool)
     while unsure.any():
         finer = np.where(unsure, levels + 1, -1)
-        for nodes in nodes_by_level(chart, params, panel, finer):
+        for nodes in nodes_by_level(chart, params, panel, finer, supports):
             some, weighed = nodes.block.subjects, weigh(chart, params, nodes)
             error[some] = np.abs(weighed.log_likelihood - value[some])
             value[some] = weighed.log_likelihood
@@ -93,7 +96,7 @@ def infer(
             effects -= mean[some].T[..., None]
             std[some] = np.sqrt(np.einsum("enm,nm->ne", effects**2, weighed.weight))
         unsure &= (error > tol) & (levels + 2 < len(RULES))
-        levels += unsure
+        levels, supports = levels + unsure, None
     return Posterior(
         value, error, levels, mean[:, :4], std[:, :4], mean[:, 4:], std[:, 4:]
     )
@@ -141,16 +144,15 @@ class Draws:
 
 
 def draws_by_row(
-    chart: Chart,
-    params: Parameters,
-    panel: Panel,
-    codes: Array,
-    rule: Rule = QUANTILE_RULE,
+    chart: Chart, params: Parameters, panel: Panel, codes: Array
 ) -> Iterator[Draws]:
     """Yield the posterior of subject `codes[row]` for every row, a few at a time."""
     by_subject = np.argsort(codes, kind="stable")
     edges = np.searchsorted(codes[by_subject], np.arange(panel.n_subjects + 1))
-    for nodes in place_nodes(chart, params, panel, np.unique(codes), rule):
+    is_asked = np.diff(edges) > 0
+    supports = pace_supports(chart, params, panel, QUANTILE_RULE.drop * is_asked)
+    asked = np.flatnonzero(is_asked)
+    for nodes in place_nodes(chart, params, panel, asked, QUANTILE_RULE, supports):
         weight, subjects = weigh(chart, params, nodes).weight, nodes.block.subjects
         rows = np.concatenate(
             [by_subject[edges[one] : edges[one + 1]] for one in subjects]

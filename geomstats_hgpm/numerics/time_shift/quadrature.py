@@ -9,7 +9,7 @@ centred on one mode can follow. So the rule is nested:
 3. for each, a Gaussian rule for the sources about their conditional mode.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -24,15 +24,19 @@ from geomstats_hgpm.numerics.time_shift.model import (
     Block,
     Panel,
     Parameters,
-    acceleration,
-    arc_length,
-    progress,
 )
-from geomstats_hgpm.numerics.time_shift.modes import Mode, Regression
+from geomstats_hgpm.numerics.time_shift.modes import Mode
+from geomstats_hgpm.numerics.time_shift.support import (
+    given_pace,
+    given_shift,
+    pace_supports,
+    shift_support,
+)
 
 # Numbers held at once while placing nodes, and while summing over them in the cache.
-_PLACING_SIZE = 2**19
+_PLACING_SIZE = 2**18
 _SUMMING_SIZE = 2**17
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
@@ -97,15 +101,46 @@ class Nodes:
     drop: float
 
 
+def nodes_by_level(
+    chart: Chart,
+    params: Parameters,
+    panel: Panel,
+    levels: Array,
+    supports: Array = None,
+) -> Iterator[Nodes]:
+    """Yield each subject's nodes by the rule of its level; −1 leaves it out."""
+    if supports is None:
+        supports = supports_by_level(chart, params, panel, levels)
+    for level in np.unique(levels[levels >= 0]):
+        subjects = np.flatnonzero(levels == level)
+        yield from place_nodes(chart, params, panel, subjects, RULES[level], supports)
+
+
+def supports_by_level(
+    chart: Chart, params: Parameters, panel: Panel, levels: Array
+) -> Array:
+    """Return the intervals of the pace that the rules of these levels must span."""
+    drops = np.array([rule.drop for rule in RULES])[levels]
+    return pace_supports(chart, params, panel, np.where(levels < 0, 0.0, drops))
+
+
 def place_nodes(
-    chart: Chart, params: Parameters, panel: Panel, subjects: Array, rule: Rule
+    chart: Chart,
+    params: Parameters,
+    panel: Panel,
+    subjects: Array,
+    rule: Rule,
+    supports: Array,
 ) -> Iterator[Nodes]:
     """Yield the nodes of some subjects, a few subjects at a time."""
     n_outer = rule.n_pace * rule.n_shift
     points, log_weights = _source_rule(rule, params.n_sources)
     n_inner = points.shape[-1]
-    for block in panel.blocks(subjects, _PLACING_SIZE // n_outer):
-        outer, log_weight, sources = _outer_nodes(chart, params, block, rule)
+    n_regressions = n_outer if params.n_sources else 6 * rule.n_pace
+    for block in panel.blocks(subjects, _PLACING_SIZE // n_regressions):
+        outer, log_weight, sources = _outer_nodes(
+            chart, params, block, rule, supports[:, block.subjects]
+        )
         size = max(1, _SUMMING_SIZE // (n_outer * n_inner * block.scores[..., 0].size))
         shape = (len(block.subjects), n_outer)
         mean = sources.latent.reshape(params.n_sources, *shape, 1)
@@ -124,19 +159,18 @@ def place_nodes(
 
 
 def _outer_nodes(
-    chart: Chart, params: Parameters, block: Block, rule: Rule
+    chart: Chart, params: Parameters, block: Block, rule: Rule, support: Array
 ) -> tuple[Array, Array, Mode]:
     """Return the nodes of pace and shift, their log weights, and the sources' modes."""
     n_subjects = len(block.subjects)
-    low, high = _pace_support(chart, params, block, rule.drop)[..., None]
+    low, high = support[..., None]
     pace = low + (high - low) * (np.arange(rule.n_pace) + 0.5) / rule.n_pace
-    problem, mode = _given_pace(chart, params, block, pace)
-    ends = _shift_support(problem, mode, rule)
+    problem, mode = given_pace(chart, params, block, pace)
+    ends = shift_support(problem, mode, rule.drop)
 
     # Staggering the rows makes a lattice, in which their errors cancel.
-    stagger = np.tile(
-        ((np.arange(rule.n_pace) - rule.n_pace // 2) * 0.618034 + 0.5) % 1, n_subjects
-    )
+    rows = np.arange(rule.n_pace) - rule.n_pace // 2
+    stagger = np.tile((rows * _GOLDEN_RATIO + 0.5) % 1, n_subjects)
     scale = 3 * mode.root[0, 0, :, None]
     first, last = np.arcsinh(ends[..., None] / scale)
     spacing = (last - first) / rule.n_shift
@@ -148,118 +182,9 @@ def _outer_nodes(
     log_weight = np.log(width * (high - low) / (2 * np.pi * rule.n_pace))
     outer = np.stack([pace.repeat(rule.n_shift, 1), shift.reshape(n_subjects, -1)])
     if params.n_sources:
-        return outer, log_weight, _given_shift(problem, mode, distance)
+        return outer, log_weight, given_shift(problem, mode, distance)
     nothing = np.empty((0, 0, shift.size))
     return outer, log_weight, Mode(nothing.sum(axis=0), np.zeros(shift.size), nothing)
-
-
-def _given_pace(
-    chart: Chart, params: Parameters, block: Block, pace: Array
-) -> tuple[Regression, Mode]:
-    """Find the mode of shift and sources at paces of shape=[n_subjects, n_paces]."""
-    each = np.arange(len(pace)).repeat(pace.shape[1])
-    pace, covariates = pace.ravel(), block.covariates[each]
-    elapsed = progress(params, covariates, (pace, 0.0), block.times.take(each, axis=-1))
-    loadings = np.empty((len(params.rate), 1 + params.n_sources, len(each)))
-    delay = params.onset[-1] * acceleration(params, covariates, pace)
-    loadings[:, 0] = -params.rate[:, None] * delay
-    loadings[:, 1:] = params.mixing[..., None]
-    problem = Regression(
-        chart,
-        block.scores.take(each, axis=-1),
-        (block.seen / params.noise[:, None, None]).take(each, axis=-1),
-        arc_length(params, elapsed, np.zeros(params.n_sources)),
-        loadings,
-    )
-    return problem, problem.mode(problem.guess(params.noise))
-
-
-def _given_shift(problem: Regression, mode: Mode, distance: Array) -> Mode:
-    """Find the sources' mode at distances, shape=[n, m], from the shift's mode."""
-    each = np.arange(len(distance)).repeat(distance.shape[1])
-    ridge = mode.root[:, 0] / mode.root[0, 0]
-    start = mode.latent[:, each] + ridge[:, each] * distance.ravel()
-    found = problem.take(each).given_first(start[0]).mode(start[1:])
-    return Mode(found.latent, found.cost + start[0] ** 2 / 2, found.root)
-
-
-def _pace_support(chart: Chart, params: Parameters, block: Block, drop: float) -> Array:
-    """Return the interval, shape=[2, n], that holds each subject's posterior pace.
-
-    A grid across the prior is widened or narrowed until it resolves the posterior.
-    """
-
-    def cost_at(some: Array, pace: Array) -> Array:
-        mode = _given_pace(chart, params, block.take(some), pace)[1]
-        return (mode.cost - mode.log_volume).reshape(pace.shape) + pace**2 / 2
-
-    everyone = active = np.arange(len(block.subjects))
-    steps = np.linspace(0.0, 1.0, 9)
-    grid = np.tile((2 * steps - 1) * (np.sqrt(2 * drop) + 2), (len(active), 1))
-    costs = cost_at(active, grid)
-    for _ in range(20):
-        first, last = _outermost(costs, drop).T
-        open_ends = np.stack([first == 0, last == len(steps) - 1])
-        active = np.flatnonzero(open_ends.any(axis=0) | (last - first < 3))
-        if not active.size:
-            break
-        spacing = grid[:, 1] - grid[:, 0]
-        margin = spacing * np.where(open_ends, 4, 1)
-        low, high = grid[everyone, first] - margin[0], grid[everyone, last] + margin[1]
-        grid[active] = low[active, None] + (high - low)[active, None] * steps
-        costs[active] = cost_at(active, grid[active])
-    return _crossings(lambda pace: cost_at(everyone, pace), grid, costs, drop, 1)
-
-
-def _shift_support(problem: Regression, mode: Mode, rule: Rule) -> Array:
-    """Return how far, shape=[2, n], each posterior shift reaches from its mode."""
-
-    def cost_at(distance: Array) -> Array:
-        return _given_shift(problem, mode, distance).cost.reshape(distance.shape)
-
-    centre = mode.latent[0, :, None]
-    # Probe where a Gaussian posterior would end, where the prior ends, and between.
-    near = 1.1 * np.sqrt(2 * rule.drop) * mode.root[0, 0, :, None]
-    prior = np.sqrt((mode.latent**2).sum(axis=0) + 2 * rule.drop)[:, None] + 1
-    far = np.maximum(prior + centre * [1, -1], 1.5 * near)
-    reach = near[..., None] * (far / near)[..., None] ** np.linspace(0, 1, 3)
-    probes = np.hstack([-reach[:, 0, ::-1], reach[:, 1]])
-    grid = np.insert(probes, 3, 0.0, axis=1)
-    costs = np.insert(cost_at(probes), 3, mode.cost, axis=1)
-    return _crossings(
-        cost_at, grid, costs, rule.drop, 1 + rule.n_shift.bit_length() // 3
-    )
-
-
-def _outermost(costs: Array, drop: float) -> Array:
-    """Return each row's first and last column within `drop` of its least cost."""
-    inside = costs <= costs.min(axis=1, keepdims=True) + drop
-    last = costs.shape[1] - 1 - inside[:, ::-1].argmax(axis=1)
-    return np.stack([inside.argmax(axis=1), last], axis=1)
-
-
-def _crossings(
-    cost_at: Callable[[Array], Array],
-    grid: Array,
-    costs: Array,
-    drop: float,
-    n_halvings: int,
-) -> Array:
-    """Return where, shape=[2, n], the cost has risen by `drop` on either side."""
-    rows, least = np.arange(len(grid))[:, None], costs.min(axis=1, keepdims=True)
-    within = _outermost(costs, drop)
-    beyond = np.clip(within + np.array([-1, 1]), 0, grid.shape[1] - 1)
-    inner = np.stack([grid[rows, within], costs[rows, within] - least])
-    outer = np.stack([grid[rows, beyond], costs[rows, beyond] - least])
-    for _ in range(n_halvings):
-        middle = (inner[0] + outer[0]) / 2
-        probe = np.stack([middle, np.maximum(cost_at(middle) - least, 0.0)])
-        inner = np.where(probe[1] <= drop, probe, inner)
-        outer = np.where(probe[1] <= drop, outer, probe)
-    # The cost can rise exponentially, so interpolate its logarithm.
-    below, above = np.log1p(inner[1]), np.log1p(outer[1])
-    share = (np.log1p(drop) - below) / np.maximum(above - below, 1e-12)
-    return (inner[0] + np.clip(share, 0.0, 1.0) * (outer[0] - inner[0])).T
 
 
 @cache
