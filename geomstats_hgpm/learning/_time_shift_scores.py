@@ -53,7 +53,8 @@ class ScoreCurves:
     def fit(cls, space: Any, y: Any, request: Request) -> Fit:
         """Check the scores and fit them."""
         scores = _read(space, y, request.visits.describe, len(request.panel.times))
-        names = tuple(map(str, getattr(y, "columns", range(space.dim))))
+        is_named = isinstance(y, pd.Series | pd.DataFrame)
+        names = tuple(map(str, pd.DataFrame(y) if is_named else range(space.dim)))
         _check_variation(scores, request.panel, names)
         origin = chart_origin(space, scores)
         chart = chart_of(space, origin)
