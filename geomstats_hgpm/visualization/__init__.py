@@ -8,6 +8,12 @@ from geomstats_hgpm.visualization.diagnostics import (
     plot_r_squared_by_degree,
     plot_residuals,
 )
+from geomstats_hgpm.visualization.scores import (
+    plot_forecast,
+    plot_profiles,
+    plot_random_effects,
+    plot_scores,
+)
 from geomstats_hgpm.visualization.shapes import (
     plot_covariate_grid,
     plot_shape,
@@ -15,11 +21,6 @@ from geomstats_hgpm.visualization.shapes import (
     plot_significance,
 )
 from geomstats_hgpm.visualization.sphere import plot_sphere
-from geomstats_hgpm.visualization.time_shift import (
-    plot_forecast,
-    plot_random_effects,
-    plot_scores,
-)
 
 __all__ = [
     "View",
@@ -28,6 +29,7 @@ __all__ = [
     "plot_error_by_degree",
     "plot_forecast",
     "plot_influence",
+    "plot_profiles",
     "plot_r_squared_by_degree",
     "plot_random_effects",
     "plot_residuals",

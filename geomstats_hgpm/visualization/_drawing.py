@@ -17,7 +17,6 @@ from geomstats_hgpm.geometry.procrustes import best_rotation
 from geomstats_hgpm.visualization._style import COLORMAP, DARK, GREY
 
 _LIGHT = np.array([-0.3, 0.4, 0.866])
-_MARGIN = 1.16
 MOST_ARROWS = 200
 
 
@@ -98,6 +97,21 @@ class Sheet:
     faces: Array = None
     headroom: float = 0.0
 
+    def __post_init__(self) -> None:
+        if self.faces is None:
+            return
+        faces, k_landmarks = np.asarray(self.faces), self.shapes.shape[2]
+        is_table = faces.shape[1:] in [(2,), (3,)] and faces.dtype.kind in "iu"
+        if not is_table or np.any((faces < 0) | (faces >= k_landmarks)):
+            raise ValueError(
+                f"faces must have rows of two or three integers from 0 to {k_landmarks - 1}."
+            )
+
+    @property
+    def has_surface(self) -> bool:
+        """Whether the faces are triangles."""
+        return self.faces is not None and np.shape(self.faces)[1] == 3
+
     @property
     def _bounds(self) -> Array:
         flat = self.shapes[..., :2].reshape(-1, 2)
@@ -108,7 +122,8 @@ class Sheet:
         """The width and height of a cell, in the shapes' units."""
         extent = np.ptp(self._bounds, axis=0)
         extent = np.maximum(extent, 0.55 * extent.max() or 1.0)
-        return _MARGIN * extent / [1, 1 - self.headroom]
+        margin = 1.14 if self.has_surface else 1.3
+        return margin * extent / [1, 1 - self.headroom]
 
     @property
     def figure_size(self) -> tuple[float, float]:
@@ -124,13 +139,14 @@ class Sheet:
         for row, column in np.ndindex(n_rows, n_columns):
             shape, offset = self.shapes[row, column], [column, -row] - middle / cell
             flat = shape[:, :2] / cell + offset
-            if self.faces is not None and np.shape(self.faces)[1] == 3:
+            if self.has_surface:
                 _draw_surface(ax, flat, shape, self.faces, colors[row, column])
                 continue
             corner = column - 0.48, -row - 0.48
             ax.add_patch(Rectangle(corner, 0.96, 0.96, color="#F5F7FA", lw=0, zorder=0))
             if origins is not None and len(shape) <= MOST_ARROWS:
-                _draw_ways(ax, origins[row][:, :2] / cell + offset, flat)
+                origin = np.broadcast_to(origins, self.shapes.shape)[row, column]
+                _draw_ways(ax, origin[:, :2] / cell + offset, flat)
             _draw_landmarks(ax, flat, shape, self.faces, colors[row, column])
         ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(0.5 - n_rows, 0.5))
         ax.set(xticks=[], yticks=[], aspect=cell[1] / cell[0])
@@ -155,24 +171,31 @@ def _draw_surface(
     faces, lit = np.asarray(faces), colors.copy()
     lit[:, :3] *= _shading(shape, faces)[:, None]
     far_first = faces[np.argsort(shape[faces, 2].sum(axis=1))]
-    mesh = TriMesh(Triangulation(*flat.T, far_first), facecolors=lit, rasterized=True)
+    mesh = TriMesh(
+        Triangulation(flat[:, 0], flat[:, 1], far_first),
+        facecolors=lit,
+        rasterized=True,
+    )
     ax.add_collection(mesh, autolim=False)
 
 
 def _draw_ways(ax: Axes, starts: Array, ends: Array) -> None:
     ways = np.stack([starts, ends], axis=1)
     ax.add_collection(LineCollection(list(ways), colors=GREY, linewidths=0.7))
-    ax.scatter(*starts.T, s=4, color=GREY, linewidths=0)
+    ax.scatter(starts[:, 0], starts[:, 1], s=4, color=GREY, linewidths=0)
 
 
 def _draw_landmarks(
     ax: Axes, flat: Array, shape: Array, links: Array, colors: Array
 ) -> None:
     if links is not None:
-        ax.add_collection(LineCollection(flat[links], colors=DARK, linewidths=0.8))
+        ax.add_collection(
+            LineCollection(flat[np.asarray(links)], colors=DARK, linewidths=0.8)
+        )
     far_first = np.argsort(shape[:, 2], kind="stable")
     ax.scatter(
-        *flat[far_first].T,
+        flat[far_first, 0],
+        flat[far_first, 1],
         s=np.clip(800 / len(flat), 3, 32),
         c=colors[far_first],
         edgecolors=DARK,

@@ -79,15 +79,27 @@ def contrasting(model: Any, values: pd.Series) -> list[Any]:
     return [ordered[0], ordered[-1]] if low == high else [low, high]
 
 
+def varying(
+    model: Any, covariates: pd.DataFrame, name: Hashable
+) -> dict[str, dict[Hashable, Any]]:
+    """Return the typical subject at each contrasting value of one covariate."""
+    usual, values = typical(model, covariates), contrasting(model, covariates[name])
+    texts = [show(value) for value in values]
+    if len(set(texts)) < len(texts):
+        texts = [repr(value) for value in values]
+    return {
+        f"{name} = {text}": usual | {name: value}
+        for text, value in zip(texts, values, strict=True)
+    }
+
+
 def default_profiles(
     model: Any, covariates: pd.DataFrame
 ) -> dict[str, dict[Hashable, Any]]:
     """Return the typical subject, and the same with each covariate changed in turn."""
-    usual = typical(model, covariates)
-    profiles = {TYPICAL: usual}
-    for name, values in covariates.items():
-        for value in contrasting(model, values):
-            profiles[f"{name} = {show(value)}"] = usual | {name: value}
+    profiles = {TYPICAL: typical(model, covariates)}
+    for name in covariates:
+        profiles |= varying(model, covariates, name)
     return profiles
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from textwrap import fill
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 # Okabe and Ito's colours stay distinct under every common colour blindness.
@@ -58,13 +59,17 @@ def add_legend(ax: Axes, entries: Mapping[Any, Artist], **options: Any) -> None:
     )
     for text, label in zip(legend.get_texts(), entries, strict=True):
         text.set_text(literal(label))
+    # One line or dot is lost at the opacity that suits a thousand.
+    for handle in legend.legend_handles:
+        if handle is not None and not isinstance(handle, Patch):
+            handle.set_alpha(max(handle.get_alpha() or 1, 0.5))
 
 
 def add_colorbar(ax: Axes, colors: ScalarMappable, label: str, **options: Any) -> None:
     """Add a colour bar as tall as the axes, whatever their aspect."""
     figure = ax.figure
     width = max(14, int(9 * ax.get_position().height * figure.bbox.height / figure.dpi))
-    corner = figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)
+    corner = figure.dpi_scale_trans + ScaledTranslation(1, 0, cast(Any, ax.transAxes))
     inches_by_share = blended_transform_factory(corner, ax.transAxes)
     slot = ax.inset_axes((0.12, 0.05, 0.11, 0.9), transform=inches_by_share)
     bar = figure.colorbar(

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.visualization._style import (
     BLUE,
     DARK,
@@ -19,23 +20,30 @@ from geomstats_hgpm.visualization._style import (
 _MOST_DOTS = 5000
 
 
-def plot_error_by_degree(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+def plot_error_by_degree(
+    scores: pd.DataFrame, *, held_out: bool = False, ax: Axes | None = None
+) -> Axes:
     """Draw the error against the degree, as on the left of Fig. 2 of Han et al.
 
     Parameters
     ----------
     scores : DataFrame
         From `geomstats_hgpm.inference.scores_by_degree`.
+    held_out : bool
+        Whether to draw the cross-validated error, of scores made with ``cv``.
     ax : Axes, optional
     """
-    ax, error = axes_for(ax), scores["error"]
+    if held_out and "held_out_error" not in scores:
+        raise ValueError("There is no held-out error. Give scores_by_degree a cv.")
+    ax, error = axes_for(ax), scores["held_out_error" if held_out else "error"]
     ax.plot(scores.index, error, color=BLUE, marker="o", clip_on=False)
     # An exact fit leaves only rounding error, which would stretch a log scale.
     if 1e-12 < error.min() / error.max() < 0.02:
         ax.set_yscale("log")
     else:
         ax.set_ylim(0, 1.05 * error.max())
-    ax.set(xticks=scores.index, xlabel="Degree", ylabel="Sum of squared residuals")
+    label = "Held-out mean squared error" if held_out else "Sum of squared residuals"
+    ax.set(xticks=scores.index, xlabel="Degree", ylabel=label)
     return ax
 
 
@@ -111,7 +119,11 @@ def plot_residuals(
 
 
 def plot_influence(
-    influence: pd.Series, *, n_shown: int = 15, ax: Axes | None = None
+    influence: pd.Series,
+    *,
+    n_shown: int = 15,
+    label: str = "Influence",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the subjects that move the population most.
 
@@ -120,50 +132,75 @@ def plot_influence(
     influence : Series
         By subject: a column of `geomstats_hgpm.inference.influence`.
     n_shown : int
+    label : str
+        Of the horizontal axis.
     ax : Axes, optional
     """
     ax, largest = axes_for(ax), influence.nlargest(n_shown)[::-1]
-    places = np.arange(len(largest))
-    ax.barh(places, largest, color=BLUE, height=0.65)
+    places, is_finite = np.arange(len(largest)), np.isfinite(largest.to_numpy())
+    ax.barh(places, largest.where(is_finite, 0), color=BLUE, height=0.65)
+    for place in places[~is_finite]:
+        ax.text(
+            0, place, " infinite: a term rests on it", color=RED, size=8, va="center"
+        )
     median = ax.axvline(influence.median(), color=DARK, ls="--", lw=1)
     ax.set_yticks(places, [literal(name) for name in largest.index], size="small")
     ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.set(xlabel="Influence", ylabel="Subject")
+    ax.set(xlabel=literal(label), ylabel="Subject")
     add_legend(ax, {f"Median of all {len(influence)}": median}, loc="lower right")
     return ax
 
 
 def plot_band(
-    band: Any, coordinate: Any = 0, *, label: str = "Estimate", ax: Axes | None = None
+    band: Any, coordinate: Any = 0, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw one coordinate of a trajectory or a contrast, with its confidence band.
+    """Draw a trajectory or a contrast with its simultaneous confidence band.
+
+    A contrast of shapes, or on any curved space, is drawn as its length. Wherever the
+    band of a contrast is clear of zero, the two profiles differ.
 
     Parameters
     ----------
     band : Band
         From the ``band`` or ``contrast`` of `geomstats_hgpm.inference.bootstrap`.
     coordinate : int, or tuple of int
-        A position in a point, such as ``(landmark, axis)``.
-    label : str
+        Otherwise, the position in a point to draw, such as ``(landmark, axis)``.
+    label : str, optional
         Of the vertical axis.
     ax : Axes, optional
     """
     ax, order = axes_for(ax), np.argsort(band.times)
-    times = np.asarray(band.times)[order]
-    shape = np.shape(band.estimate)[1:] or (1,)
-    place = (
-        coordinate
-        if np.ndim(coordinate) == 0
-        else np.ravel_multi_index(coordinate, shape)
-    )
-    estimate, lower, upper = (
-        np.reshape(values, (len(order), -1))[order, place]
-        for values in (band.estimate, band.lower, band.upper)
-    )
+    name, *curves = _bounded(band, coordinate)
+    times, estimate, lower, upper = np.array([band.times, *curves])[:, order]
     (line,) = ax.plot(times, estimate, color=BLUE)
     area = ax.fill_between(times, lower, upper, color=BLUE, alpha=0.2, lw=0)
-    if lower.min() < 0 < upper.max():
+    if band.distance is not None or lower.min() < 0 < upper.max():
         ax.axhline(0, color=DARK, lw=0.7, ls=":")
-    ax.set(xlabel="Time", ylabel=literal(label))
-    add_legend(ax, {"Estimate": line, "Simultaneous band": area})
+    ax.set(xlabel="Time", ylabel=literal(label or name))
+    entries = {"Estimate": line, f"Simultaneous {100 * band.confidence:g}% band": area}
+    add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
     return ax
+
+
+def _bounded(band: Any, coordinate: Any) -> tuple[str, Array, Array, Array]:
+    """Name what a band bounds, and return its estimate, lower and upper bound."""
+    if band.lower is None and band.distance is not None:
+        least = np.maximum(band.distance - band.radius, 0)
+        return (
+            "Distance between profiles",
+            band.distance,
+            least,
+            band.distance + band.radius,
+        )
+    shape = np.shape(band.estimate)[1:] or (1,)
+    place = (
+        np.ravel_multi_index(coordinate, shape) if np.ndim(coordinate) else coordinate
+    )
+
+    def pick(values: Array) -> Array:
+        return np.reshape(values, (len(band.times), -1))[:, place]
+
+    estimate = pick(band.estimate)
+    if band.lower is None:
+        return "Estimate", estimate, estimate - band.radius, estimate + band.radius
+    return "Estimate", estimate, pick(band.lower), pick(band.upper)

@@ -74,7 +74,8 @@ def plot_shapes_over_time(
     times: Array,
     faces: Array = None,
     *,
-    label: str = "Distance from first shape",
+    reference: Array = None,
+    label: str | None = None,
     view: View | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -88,7 +89,9 @@ def plot_shapes_over_time(
         Aligned shapes, such as a model's predictions. A dict gives a row for each key.
     times : array-like, shape=[n_times]
     faces : array of int, shape=[n_faces, 2 or 3], optional
-    label : str
+    reference : array-like, optional
+        The shape to measure from, or one for each time. By default, a row's first.
+    label : str, optional
         Of the colour bar.
     view : View, optional
     ax : Axes, optional
@@ -102,13 +105,16 @@ def plot_shapes_over_time(
                 f"There are {len(times)} times for {len(trajectory)} shapes."
             )
     points = np.array(stack)
-    distances = np.linalg.norm(points - points[:, :1], axis=-1)
-    sheet = Sheet(points @ (view or View()).matrix(points.mean(axis=(0, 1))), faces)
+    origins = points[:, :1] if reference is None else np.asarray(reference, dtype=float)
+    distances = np.linalg.norm(points - origins, axis=-1)
+    matrix = (view or View()).matrix(points.mean(axis=(0, 1)))
+    sheet = Sheet(points @ matrix, faces)
     ax, scale = axes_for(ax, sheet.figure_size), color_scale(distances)
-    sheet.draw(ax, _rgba(scale, distances), origins=sheet.shapes[:, 0])
+    sheet.draw(ax, _rgba(scale, distances), origins @ matrix)
     _name_cells(ax, _rounded(times), list(rows))
     ax.set_xlabel("Time")
-    add_colorbar(ax, scale, label)
+    start = "first shape" if reference is None else "reference"
+    add_colorbar(ax, scale, label or f"Distance from {start}")
     return ax
 
 
@@ -175,7 +181,7 @@ def plot_covariate_grid(
     # A wild extrapolation must not wash out the colours of the supported cells.
     scale = color_scale(distances[counts > 0] if counts.any() else distances)
     ax = axes_for(ax, sheet.figure_size)
-    sheet.draw(ax, _rgba(scale, distances), origins=[middle @ matrix] * len(counts))
+    sheet.draw(ax, _rgba(scale, distances), middle @ matrix)
     _mark_support(ax, counts)
     _name_cells(ax, shown[columns], shown.get(rows, [""]))
     ax.set(xlabel=literal(columns), ylabel="" if rows is None else literal(rows))
@@ -256,6 +262,6 @@ def _mark_support(ax: Axes, counts: Array) -> None:
         caption, color = (f"n = {count}", DARK) if count else ("no data", RED)
         ax.text(column, 0.45 - row, caption, color=color, size=7, ha="center", va="top")
         if not count:
-            hatching = {"facecolor": "#F6F6F6", "edgecolor": "#D5D5D5", "hatch": "////"}
-            corner = column - 0.48, -row - 0.48
-            ax.add_patch(Rectangle(corner, 0.96, 0.96, lw=0, zorder=0.5, **hatching))
+            cell = Rectangle((column - 0.48, -row - 0.48), 0.96, 0.96, lw=0, zorder=0.5)
+            cell.set(facecolor="#F6F6F6", edgecolor="#D5D5D5", hatch="////")
+            ax.add_patch(cell)

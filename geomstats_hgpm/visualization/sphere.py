@@ -119,7 +119,7 @@ def _window(seen: Array) -> Array:
 
 def _draw(ax: Axes, seen: Array, **style: Any) -> Artist:
     near, far = (np.where(side, seen[:, :2].T, np.nan) for side in _sides(seen))
-    ax.plot(*far, **style | {"alpha": 0.2, "zorder": 1})
+    ax.plot(*far, **style)[0].set(alpha=0.2, zorder=1)
     return ax.plot(*near, **style)[0]
 
 
@@ -139,7 +139,7 @@ def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> No
         flat = np.where(_sides(seen)[0][:, None], seen[:, :2], np.nan)
         if not (inside := flat[((flat > inner[0]) & (flat < inner[1])).all(1)]).size:
             continue
-        ax.plot(*flat.T, color="#D5D9DE", lw=0.5, zorder=0.5)
+        ax.plot(flat[:, 0], flat[:, 1], color="#D5D9DE", lw=0.5, zorder=0.5)
         across = int(signs == "WE")
         start = inside[inside[:, across].argmin()]
         # Only a line that enters from the left or from below has room for a label.
@@ -147,7 +147,9 @@ def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> No
         if labelled and enters and np.hypot(*start) < 0.93:
             text = f"{abs(angle):g}°{signs[int(angle > 0)] if angle else ''}"
             align = "center" if across else "left"
-            ax.text(*start, text, size=7, color="#666666", ha=align, va="center")
+            ax.text(
+                start[0], start[1], text, size=7, color="#666666", ha=align, va="center"
+            )
 
 
 def _multiples(step: float, limit: float) -> Array:

@@ -1,6 +1,6 @@
-"""Figures of a fitted time-shift model."""
+"""Figures of scores over time, and of the subjects of a time-shift model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning._visits import quote, read_visits
+from geomstats_hgpm.visualization._profiles import rows_at
 from geomstats_hgpm.visualization._style import (
     BLUE,
     COLORMAP,
@@ -58,24 +59,58 @@ def plot_scores(
     visits, place = read_visits(X, model.subject, model.time), _place(model, score)
     values = _observed(y, place, len(X))
     times = model.reparametrized_time(X) if reparametrized else visits.times
-    order = np.lexsort((times, visits.codes))
-    order = order[np.isfinite(values[order])]
-    dots = np.column_stack([times, values])[order]
-    lines = np.split(dots, np.flatnonzero(np.diff(visits.codes[order])) + 1)
-
-    ax, alpha = axes_for(ax), float(np.clip(5 / len(lines) ** 0.5, 0.08, 0.8))
-    style = {"color": BLUE, "alpha": alpha, "rasterized": len(dots) > _MOST_DOTS}
-    subjects = ax.add_collection(LineCollection(lines, linewidths=0.7, **style))
-    ax.scatter(*dots.T, s=5, linewidths=0, **style)
-    steps = np.linspace(dots[:, 0].min(), dots[:, 0].max(), _N_STEPS)
+    ax = axes_for(ax)
+    subjects = _draw_subjects(ax, visits.codes, times, values, BLUE)
+    times = times[np.isfinite(values)]
+    steps = np.linspace(times.min(), times.max(), _N_STEPS)
     curve = model.curve(steps).reshape(_N_STEPS, -1)[:, place]
     (average,) = ax.plot(steps, curve, color=RED, lw=2.2)
     ax.set(xlabel="Reparametrised time" if reparametrized else "Time")
     ax.set(ylabel=_score_label(model, place))
     if reparametrized:
-        _crop_plateaus(ax, dots[:, 0], steps, curve)
+        _crop_plateaus(ax, times, steps, curve)
     corner = "lower left" if curve[-1] < curve[0] else "upper left"
     add_legend(ax, {"Subjects": subjects, "Average curve": average}, loc=corner)
+    return ax
+
+
+def plot_profiles(
+    model: Any,
+    X: pd.DataFrame,
+    y: Array,
+    profiles: Mapping[str, Mapping[Hashable, Any]],
+    score: int = 0,
+    *,
+    label: str = "Score",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the population's curve for some covariate profiles, over the subjects.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
+        Fitted on scores.
+    X : DataFrame
+    y : array-like, shape=[n] or [n, n_scores]
+    profiles : dict
+        By label, a value for each covariate, as in ``{"Women": {"sex": "F"}}``.
+    score : int
+        The position of the score.
+    label : str
+        Of the vertical axis.
+    ax : Axes, optional
+    """
+    ax, visits = axes_for(ax), read_visits(X, model.subject, model.time)
+    values = _observed(y, score, len(X))
+    subjects = _draw_subjects(ax, visits.codes, visits.times, values, "#8C8C8C")
+    entries = {"Subjects": subjects}
+    steps = np.linspace(visits.times.min(), visits.times.max(), _N_STEPS)
+    for index, (name, profile) in enumerate(profiles.items()):
+        points = model.predict(rows_at(model, profile, steps), level="population")
+        curve, style = points.reshape(_N_STEPS, -1)[:, score], series_style(index)
+        (entries[name],) = ax.plot(steps, curve, lw=2, ms=4, markevery=0.2, **style)
+    ax.set(xlabel="Time", ylabel=literal(label))
+    add_legend(ax, entries, loc="best")
     return ax
 
 
@@ -103,6 +138,8 @@ def plot_random_effects(
     else:
         _scatter_by(ax, dots, color.reindex(effects.index), style)
     ax.set_yscale("log")
+    # Where pace does not vary, the axis would magnify rounding error.
+    ax.set_ylim(min(ax.get_ylim()[0], 0.78), max(ax.get_ylim()[1], 1.28))
     if (decades := np.ptp(np.log10(ax.get_ylim()))) < 3:
         marks = (1, 2, 5) if decades > 0.9 else (1, 1.25, 1.5, 2, 3, 4, 5, 6, 8)
         ax.yaxis.set_major_locator(LogLocator(subs=marks))
@@ -175,6 +212,19 @@ def plot_forecast(
     return ax
 
 
+def _draw_subjects(
+    ax: Axes, codes: Array, times: Array, values: Array, color: str
+) -> Artist:
+    order = np.lexsort((times, codes))
+    order = order[np.isfinite(values[order])]
+    dots = np.column_stack([times, values])[order]
+    lines = np.split(dots, np.flatnonzero(np.diff(codes[order])) + 1)
+    alpha = np.clip(5 / len(lines) ** 0.5, 0.08, 0.8)
+    style: dict[str, Any] = {"alpha": alpha, "rasterized": len(dots) > _MOST_DOTS}
+    ax.scatter(times[order], values[order], s=5, color=color, linewidths=0, **style)
+    return ax.add_collection(LineCollection(lines, color=color, lw=0.7, **style))
+
+
 def _crop_plateaus(ax: Axes, times: Array, steps: Array, curve: Array) -> None:
     """Leave out the few visits far along a plateau, which would squeeze all others."""
     shares = np.abs(curve - curve[0]) / (np.ptp(curve) or 1)
@@ -197,7 +247,7 @@ def _scatter_by(
     if values.dtype.kind in "iuf" and values.nunique() > len(PALETTE):
         scale = ScalarMappable(Normalize(values.min(), values.max()), COLORMAP)
         colors = scale.to_rgba(values[is_known].to_numpy(float))
-        ax.scatter(*dots[is_known].T, c=colors, **style)
+        ax.scatter(dots[is_known, 0], dots[is_known, 1], c=colors, **style)
         add_colorbar(ax, scale, values.name or "")
         name = ""
     else:
