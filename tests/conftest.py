@@ -4,11 +4,19 @@ from pathlib import Path
 import pytest
 from geomstats.test.conf import pytest_collection_modifyitems  # noqa: F401
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=15, database=None
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Tests run in parallel already, and idle BLAS threads would spin against them."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,12 @@ from geomstats.geometry.euclidean import Euclidean
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning._bases import check_choice
 from geomstats_hgpm.learning._cohort_design import covariate_names
 from geomstats_hgpm.learning._covariates import subject_covariates
 from geomstats_hgpm.learning._observations import Observations, observe
 from geomstats_hgpm.learning._time_design import TimeDesign
-from geomstats_hgpm.learning._visits import Visits, enumerate_some, quote, read_visits
-from geomstats_hgpm.numerics.population import Profiles
+from geomstats_hgpm.learning._visits import Visits, read_visits
 from geomstats_hgpm.numerics.trajectories import Trajectories
-from geomstats_hgpm.numerics.variance_components import stacked
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,9 @@ class Sample:
             )
         visits = read_visits(X, model.subject, model.time)
         names = covariate_names(model)
+        for name in model.ordinal or ():
+            if name not in X.columns:
+                raise ValueError(f"ordinal names {name!r}, which is no column of X.")
         covariates = subject_covariates(X, visits, names, model.covariate_visit)
         points = observe(geometry, y, visits.describe, reference, len(X), model.n_jobs)
         return cls(visits, covariates, points)
@@ -68,40 +68,3 @@ class Sample:
             lambda part: seen.loader(rows[part]),
             seen.n_jobs,
         )
-
-
-def is_determined(roots: Array) -> Array:
-    """Tell which subjects have enough distinct times for a fit of their own."""
-    return roots.any(axis=2).all(axis=1)
-
-
-def _is_balanced(visits: Visits) -> bool:
-    if np.ptp(visits.counts):
-        return False
-    times = visits.times[np.lexsort((visits.times, visits.codes))]
-    times = times.reshape(len(visits.labels), -1)
-    return bool(np.ptp(times, axis=0).max() <= 1e-9 * np.ptp(times))
-
-
-def choose_method(method: str, visits: Visits, roots: Array, profiles: Profiles) -> str:
-    """Resolve ``"auto"``, and check that the visits are enough for the method."""
-    check_choice("method", method, ("auto", "two-stage", "mixed"))
-    determined, width = is_determined(roots), roots.shape[1]
-    if method == "auto":
-        method = "two-stage" if determined.all() and _is_balanced(visits) else "mixed"
-    if method == "two-stage" and not determined.all():
-        short = enumerate_some(map(quote, visits.labels[~determined]))
-        raise ValueError(
-            f"Too few distinct times for the degree: a fit of its own needs {width}, and "
-            f"subject {short} cannot give them. Use method='mixed' or lower the degree."
-        )
-    if not determined.all():
-        design = stacked(roots @ profiles.loadings(width - 1))
-        design /= np.linalg.norm(design, axis=0) + 1e-300
-        if np.linalg.matrix_rank(design, tol=1e-10) < design.shape[1]:
-            raise ValueError(
-                "Too few distinct times for the degree: the visits cannot tell change "
-                "over time from the covariates, which are collinear with it. Lower the "
-                "degree, or give fewer tangent_covariates."
-            )
-    return method

@@ -15,6 +15,7 @@ from geomstats_hgpm.learning._visits import Visits, enumerate_some
 # A suspect lies at least twice as far as the median shape does, and past rounding.
 _FAR = 4.0
 _NEGLIGIBLE = 1e-10
+_MAX_POOR_FITS = 30
 
 
 class SuspectShapeWarning(UserWarning):
@@ -38,39 +39,39 @@ def _mirrored(observations: Observations, to_mean: Array) -> Array:
     return proper > _FAR * np.maximum(best, np.median(best)) + _NEGLIGIBLE
 
 
-def _relabelling_explains(shape: Array, expected: Array, ordinary: float) -> bool:
-    """Tell whether a distant shape is near once landmarks go to their nearest ones."""
-    direct = np.sum((shape - expected) ** 2)
-    nearest = np.sum(KDTree(expected).query(shape)[0] ** 2)
-    return direct > _FAR * ordinary and nearest < max(1.5 * ordinary, 0.1 * direct)
-
-
-def _outliers(squared_dist: Array) -> Array:
-    return np.flatnonzero(squared_dist > _FAR * np.median(squared_dist) + _NEGLIGIBLE)
+def _is_scrambled(shape: Array, expected: Array, ordinary: float) -> bool:
+    """Tell whether relabelling explains a distant shape: wholly, or by one swap."""
+    errors = np.sum((shape - expected) ** 2, axis=1)
+    gaps, nearest = KDTree(expected).query(shape)
+    if np.sum(gaps**2) < max(1.5 * ordinary, 0.1 * errors.sum()):
+        return bool(errors.sum() > _FAR * ordinary + _NEGLIGIBLE)
+    after_swap = gaps**2 + np.sum((shape[nearest] - expected) ** 2, axis=1)
+    stands_out = errors > 3 * _FAR * np.median(errors) + _NEGLIGIBLE
+    return bool(np.any(stands_out & (after_swap < 0.15 * (errors + errors[nearest]))))
 
 
 def _scrambled(
     observations: Observations, visits: Visits, to_mean: Array, residuals: Array
 ) -> Array:
-    """Check outliers against the mean, and poor fits against the nearest visits."""
-    flagged = np.zeros(len(observations), dtype=bool)
-    ordinary = np.median(to_mean)
-    for row in _outliers(to_mean):
+    """Check outliers against the mean, and the poorest fits against the nearest visits."""
+    flagged, ordinary = np.zeros(len(observations), dtype=bool), np.median(to_mean)
+    for row in np.flatnonzero(to_mean > _FAR * ordinary + _NEGLIGIBLE):
         shape = observations.take([row])[0]
-        flagged[row] = _relabelling_explains(shape, observations.reference, ordinary)
+        flagged[row] = _is_scrambled(shape, observations.reference, ordinary)
     if residuals is None:
         return flagged
-    order = np.argsort(visits.codes, kind="stable")
-    rows_of = np.split(order, np.cumsum(visits.counts)[:-1])
-    for row in _outliers(residuals):
-        others = rows_of[visits.codes[row]]
-        others = others[(others != row) & ~flagged[others]]
-        if len(others) >= 2:
-            gaps = np.abs(visits.times[others] - visits.times[row])
-            nearest = others[np.lexsort((visits.times[others], gaps))[:2]]
-            shape, *beside = observations.take([row, *nearest])
-            ordinary = np.sum((beside[0] - beside[1]) ** 2) / 2 + _NEGLIGIBLE
-            flagged[row] |= _relabelling_explains(shape, sum(beside) / 2, ordinary)
+    worst = np.argsort(-residuals)[:_MAX_POOR_FITS]
+    for row in worst[residuals[worst] > 1.5 * np.median(residuals) + _NEGLIGIBLE]:
+        others = np.flatnonzero((visits.codes == visits.codes[row]) & ~flagged)
+        others = others[others != row]
+        if len(others) >= 2 and not flagged[row]:
+            lags = visits.times[others] - visits.times[row]
+            nearest = np.lexsort((lags, np.abs(lags)))[:2]
+            shape, first, second = observations.take([row, *others[nearest]])
+            near, far = lags[nearest]
+            share = np.clip(near / (near - far), -1, 1) if near != far else 0.5
+            expected = first + share * (second - first)
+            flagged[row] = _is_scrambled(shape, expected, ordinary=0.0)
     return flagged
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.learning._cohort import Sample, is_determined
+from geomstats_hgpm.learning._cohort import Sample
 from geomstats_hgpm.learning._cohort_design import CohortDesign
+from geomstats_hgpm.learning._methods import is_determined
 from geomstats_hgpm.learning._scoring import explained
 from geomstats_hgpm.numerics.mixed import shrink_subjects
 from geomstats_hgpm.numerics.population import Population

@@ -23,22 +23,20 @@ from sklearn.utils.validation import check_is_fitted
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning._bases import check_choice
-from geomstats_hgpm.learning._cohort import Sample, choose_method
+from geomstats_hgpm.learning._cohort import Sample
 from geomstats_hgpm.learning._cohort_design import CohortDesign
 from geomstats_hgpm.learning._covariates import subject_covariates
 from geomstats_hgpm.learning._extrapolation import warn_if_outside
 from geomstats_hgpm.learning._hierarchical_results import HierarchicalResults
+from geomstats_hgpm.learning._methods import solve
 from geomstats_hgpm.learning._observations import observe
 from geomstats_hgpm.learning._scoring import explained, total_squares
 from geomstats_hgpm.learning._screening import screen
 from geomstats_hgpm.learning._subjects import Subjects
 from geomstats_hgpm.learning._visits import column, read_times, read_visits
-from geomstats_hgpm.numerics.mixed import fit_mixed
 from geomstats_hgpm.numerics.population import evaluate_rows
 from geomstats_hgpm.numerics.trajectories import Trajectories
-from geomstats_hgpm.numerics.two_stage import Hierarchy, fit_two_stage
-
-_SOLVERS = {"two-stage": fit_two_stage, "mixed": fit_mixed}
+from geomstats_hgpm.numerics.two_stage import Hierarchy
 
 
 class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
@@ -61,7 +59,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         Columns of ``X``.
     method : {"auto", "two-stage", "mixed"}
         "two-stage" is the paper's. "mixed" also takes sparse and staggered visits.
-        "auto" is two-stage if all subjects are seen at the same times, often enough.
+        "auto" is two-stage if all subjects are seen at the same times, so often that
+        shrinking their fits would save under a tenth of the squared prediction error.
     time_origin : "mean" or float
         The time of the anchor. 0 gives the paper's equations literally.
     center_covariates : bool
@@ -106,12 +105,12 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
     --------
     >>> from geomstats_hgpm import ProcrustesShapeSpace
     >>> from geomstats_hgpm.datasets import make_ventricles
-    >>> cohort = make_ventricles(20, n_frames=8, n_landmarks=40, random_state=0)
+    >>> cohort = make_ventricles(20, n_frames=40, n_landmarks=40, random_state=0)
     >>> model = HierarchicalGeodesicPolynomialModel(
     ...     ProcrustesShapeSpace(40, 3), degree=3, covariates=["TRS", "RVF"]
     ... ).fit(cohort.table, cohort.points)
     >>> model.method_, model.predict(cohort.table, level="population").shape
-    ('two-stage', (160, 40, 3))
+    ('two-stage', (800, 40, 3))
     """
 
     def __init__(
@@ -180,10 +179,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         design = CohortDesign.learn(self, sample.visits.times, sample.covariates)
         profiles = design.profiles(sample.covariates)
         trajectories = sample.trajectories(design.time)
-        roots = trajectories.roots()
-        self.method_ = choose_method(self.method, sample.visits, roots, profiles)
 
-        fit = _SOLVERS[self.method_](trajectories, profiles, roots)
+        self.method_, fit = solve(self.method, sample.visits, trajectories, profiles)
 
         self._design, self._population, self._variances = (
             design,

@@ -34,7 +34,8 @@ def to_phase(
 
     Examples
     --------
-    >>> to_phase(pd.DataFrame({"subject": list("aaabb"), "time": [2, 3, 6, 0, 9]}))["time"].tolist()
+    >>> table = pd.DataFrame({"subject": list("aaabb"), "time": [2, 3, 6, 0, 9]})
+    >>> to_phase(table)["time"].tolist()
     [0.0, 0.25, 1.0, 0.0, 1.0]
     """
     phases, _, _ = _phases(read_visits(X, subject, time))

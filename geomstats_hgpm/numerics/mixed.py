@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.numerics.population import Population, Profiles
 from geomstats_hgpm.numerics.regression import Regressions, frechet_mean
@@ -65,7 +66,7 @@ def _linearize(
     response = np.divide(roots, lengths, where=lengths > 0, out=0 * roots) @ sums
     within = max(0.0, squared_dist.sum() - np.vdot(response, response))
     response += roots @ offsets
-    dim = trajectories.geometry.dim
+    dim = observed_dim(trajectories.geometry)
     return Evidence(roots, response, within, len(squared_dist), dim), squared_dist
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.numerics.population import Population, Profiles
 from geomstats_hgpm.numerics.regression import fit_regressions
@@ -64,7 +65,7 @@ def fit_two_stage(
         offsets[part] = roots[part] @ offsets[part]
     squared_dist = subjects.squared_dist
     evidence = Evidence(
-        roots, offsets, squared_dist.sum(), len(squared_dist), geometry.dim
+        roots, offsets, squared_dist.sum(), len(squared_dist), observed_dim(geometry)
     )
     return Hierarchy(
         Population(vectors, population.n_anchor_terms),

@@ -57,6 +57,8 @@ def whitener(roots: Array, factor: Array) -> Array:
     """Return, for each subject, a matrix ``K`` with ``KᵀK = V⁻¹``."""
     spread = roots @ factor
     covariance = np.eye(roots.shape[1]) + spread @ transposed(spread)
+    # On exact data Ψ is huge, and rounding must not take V past singular.
+    np.einsum("nii->ni", covariance)[:] *= 1 + 1e-14
     return np.linalg.inv(np.linalg.cholesky(covariance))
 
 
@@ -80,6 +82,17 @@ def shrinkage(roots: Array, factor: Array) -> Array:
     """Return ``Ψ Rᵀ V⁻¹``, which takes a subject's response to its expected offsets."""
     whiten = whitener(roots, factor)
     return factor @ transposed(whiten @ roots @ factor) @ whiten
+
+
+def shrinkage_gain(evidence: Evidence, factor: Array, n_fixed: int) -> float:
+    """Return the share of squared error that shrinkage saves in predicting a new visit.
+
+    A fit that follows ``h`` degrees of freedom of ``n`` visits errs by ``σ² (1 + h / n)``.
+    """
+    roots = evidence.roots
+    own = np.count_nonzero(roots.any(axis=2))
+    kept = np.einsum("nij,nji->", roots, shrinkage(roots, factor)) / own
+    return float((1 - kept) * (own - n_fixed) / (evidence.n_rows + own))
 
 
 def _cholesky(covariance: Array) -> Array:

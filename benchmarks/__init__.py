@@ -1,0 +1,1 @@
+"""Long runs: validation by simulation, and timing. Run each with ``python -m``."""

@@ -1,0 +1,162 @@
+"""Each space's closed forms against geomstats, and against the general route."""
+
+import copy
+
+import geomstats.backend as gs
+import numpy as np
+import pytest
+from geomstats.geometry.euclidean import Euclidean
+from geomstats.geometry.hypersphere import Hypersphere
+from geomstats.geometry.special_orthogonal import SpecialOrthogonal
+from numpy.testing import assert_allclose
+
+from geomstats_hgpm import (
+    GeodesicPolynomialRegression,
+    KendallShapeSpace,
+    ProcrustesShapeSpace,
+)
+from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.geometry.operations import Geometry
+from tests.helpers import SPACES, noisy_curve, some_point, unit_vectors
+
+on_pytorch = gs.__name__.endswith("pytorch")
+needs_numpy_arrays = pytest.mark.skipif(on_pytorch, reason="the solvers refuse pytorch")
+every_space = pytest.mark.parametrize("name", SPACES)
+
+
+def problem(name):
+    space, rng = SPACES[name](), np.random.default_rng(0)
+    geometry, base = geometry_of(space), some_point(space)
+    frame = np.concatenate([base[None], 0.4 * unit_vectors(geometry, base, (2,), rng)])
+    points = noisy_curve(space, np.linspace(-1, 1, 6))
+    return (
+        geometry,
+        frame[None],
+        rng.uniform(-1, 1, (1, 6, 2)),
+        points[None],
+        rng.random((1, 6)),
+    )
+
+
+@pytest.mark.skipif(not on_pytorch, reason="needs GEOMSTATS_BACKEND=pytorch")
+def test_estimators_refuse_pytorch_by_name():
+    with pytest.raises(NotImplementedError, match="pytorch"):
+        GeodesicPolynomialRegression(Euclidean(1)).fit([0, 1], [0, 1])
+
+
+@needs_numpy_arrays
+@every_space
+def test_operations_are_those_of_the_callers_metric(name):
+    geometry, frame, _, points, _ = problem(name)
+    metric, (base, vector, direction), point = (
+        SPACES[name]().metric,
+        frame[0],
+        points[0, 0],
+    )
+    assert_allclose(geometry.exp(vector, base), metric.exp(vector, base), atol=1e-9)
+    assert_allclose(geometry.log(point, base), metric.log(point, base), atol=1e-9)
+    assert_allclose(
+        geometry.squared_dist(point, base), metric.squared_dist(point, base)
+    )
+    moved = metric.parallel_transport(vector, base, direction=direction)
+    end = metric.exp(direction, base)
+    assert_allclose(
+        geometry.transport(vector, base, direction=direction), moved, atol=1e-8
+    )
+    assert_allclose(geometry.transport(vector, base, end_point=end), moved, atol=1e-8)
+
+
+@needs_numpy_arrays
+@every_space
+def test_coordinates_are_an_isometry(name):
+    geometry, frame, *_ = problem(name)
+    base, vectors = frame[0, 0], frame[0, 1:]
+    rows = geometry.coordinates(vectors, base)
+    assert_allclose(
+        rows[0] @ rows[1], SPACES[name]().metric.inner_product(*vectors, base)
+    )
+    assert_allclose(geometry.from_coordinates(rows, base), vectors, atol=1e-12)
+
+
+@needs_numpy_arrays
+@every_space
+def test_random_tangents_are_standard_normal(name):
+    geometry, frame, *_ = problem(name)
+    draws = geometry.random_tangent(frame[0, 0], (4000,), np.random.default_rng(0))
+    rows = geometry.coordinates(draws, frame[0, 0])
+    variances = np.linalg.eigvalsh(rows.T @ rows / len(rows))[::-1]
+    assert_allclose(variances[: geometry.dim], 1, atol=0.25)
+    assert_allclose(variances[geometry.dim :], 0, atol=1e-12)
+
+
+@needs_numpy_arrays
+@every_space
+def test_residual_sums_are_minus_the_gradient(name):
+    geometry, frame, design, points, weights = problem(name)
+    step = unit_vectors(geometry, frame[0, 0], (1, 3), np.random.default_rng(1))
+
+    def cost(length):
+        fitted = geometry.evaluate(geometry.move(frame, length * step), design)
+        return np.sum(weights * geometry.squared_dist(fitted, points)) / 2
+
+    _, sums = geometry.pull_residuals(frame, design, points, weights, jacobi=True)
+    slope = geometry.inner(sums, step, frame[:, :1]).sum()
+    assert_allclose(slope, (cost(-1e-5) - cost(1e-5)) / 2e-5, rtol=1e-6)
+
+
+@needs_numpy_arrays
+@pytest.mark.parametrize("jacobi", [True, False])
+@pytest.mark.parametrize(
+    "name", ["sphere", "euclidean", "spd", "hyperboloid", "rotations"]
+)
+def test_closed_forms_equal_the_general_route(name, jacobi):
+    geometry, *arguments = problem(name)
+    general = Geometry(SPACES[name]()).pull_residuals(*arguments, jacobi)
+    for actual, expected in zip(
+        geometry.pull_residuals(*arguments, jacobi), general, strict=True
+    ):
+        assert_allclose(actual, expected, atol=1e-7)
+
+
+@needs_numpy_arrays
+@pytest.mark.parametrize("kind", [ProcrustesShapeSpace, KendallShapeSpace])
+def test_the_span_keeps_distances_of_any_size_and_lifts_back(kind):
+    space = kind(60, 3)
+    geometry, points = geometry_of(space), noisy_curve(space, np.linspace(-1, 1, 5))
+    points[1] = geometry.exp(1e-7 * geometry.log(points[1], points[0]), points[0])
+    points[4] = points[3]
+    span = geometry.span(points[None])
+    assert span.points[0, 0].size <= 45
+    reduced = span.points[0]
+    assert_allclose(
+        span.geometry.squared_dist(reduced[1:4], reduced[:3]),
+        geometry.squared_dist(points[1:4], points[:3]),
+        rtol=1e-6,
+    )
+    assert_allclose(span.lift(span.points[:, 4:])[0, 0], points[4], atol=1e-12)
+
+
+@needs_numpy_arrays
+@every_space
+def test_the_callers_space_is_left_unchanged(name):
+    space = SPACES[name]()
+    before = copy.copy(vars(space))
+    GeodesicPolynomialRegression(space).fit(
+        [0, 1, 2], noisy_curve(space, np.linspace(0, 1, 3))
+    )
+    assert vars(space) == before
+
+
+@needs_numpy_arrays
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (Hypersphere(2, intrinsic=True), "intrinsic"),
+        (Hypersphere(2, equip=False), "with a metric"),
+        (Hypersphere, "with a metric"),
+        (SpecialOrthogonal(3, point_type="vector"), "parallel_transport"),
+    ],
+)
+def test_unusable_spaces_are_refused_with_the_way_out(space, message):
+    with pytest.raises(ValueError, match=message):
+        geometry_of(space)

@@ -1,0 +1,153 @@
+import numpy as np
+import pandas as pd
+import pytest
+from geomstats.geometry.euclidean import Euclidean
+from geomstats.geometry.hypersphere import Hypersphere
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
+from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel, bootstrap
+from tests.helpers import SPACES, cohort_points, repose, visit_table
+
+LINE = Euclidean(1)
+GRID = pd.DataFrame({"time": np.linspace(-1, 1, 7), "dose": 0.3})
+
+
+@pytest.mark.parametrize("staggered", [False, True])
+def test_standard_errors_are_those_of_refitting_resampled_subjects(staggered):
+    table, rng = visit_table(80, staggered=staggered), np.random.default_rng(0)
+    table["y"] = cohort_points(LINE, table)[:, 0] * (1 + table["dose"] ** 2)
+    model = Model(LINE, covariates=["dose"], time_origin=0, center_covariates=False)
+    groups, refits = list(table.groupby("subject").indices.values()), []
+    for _ in range(200):
+        chosen = [groups[each] for each in rng.integers(80, size=80)]
+        drawn = table.iloc[np.concatenate(chosen)]
+        drawn = drawn.assign(subject=np.repeat(range(80), list(map(len, chosen))))
+        refits.append(
+            clone(model)
+            .fit(drawn, drawn["y"])
+            .summary()
+            .tables["Coefficients"]["estimate"]
+        )
+    result = bootstrap(model, table, table["y"], random_state=0)
+    frame = result.to_frame()
+    assert_allclose(frame["std_error"], np.std(refits, axis=0), rtol=0.2)
+    assert_allclose(
+        frame["upper"] - frame["estimate"], 1.96 * frame["std_error"], rtol=0.1
+    )
+    assert_allclose(np.hstack(result.coef_interval()), frame[["lower", "upper"]][1:])
+
+
+def test_a_band_is_wider_than_an_interval_and_covers_whole_curves():
+    table, model, covered = visit_table(25), Model(LINE, covariates=["dose"]), []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        own = rng.normal(size=(2, 25)).repeat(5, axis=1)
+        y = own[0] + (1 + own[1]) * table["time"] + 0.3 * rng.normal(size=125)
+        result = bootstrap(model, table, y, 199, seed)
+        band, truth = result.band(GRID), GRID[["time"]].to_numpy()
+        covered.append(np.all((band.lower <= truth) & (truth <= band.upper)))
+    assert 0.89 <= np.mean(covered) <= 0.99
+    assert band.radius[3] > 1.1 * result.band(GRID[3:4]).radius[0]
+    assert list(band.to_frame()) == ["time", "radius", "estimate", "lower", "upper"]
+
+
+@pytest.mark.parametrize("name", SPACES)
+def test_a_contrast_measures_the_true_difference_on_every_space(name):
+    space, table = SPACES[name](), visit_table(40, staggered=True)
+    model = Model(space, covariates=["dose"])
+    result = bootstrap(model, table, cohort_points(space, table, effect=0.3), 199, 0)
+    pair = [GRID.assign(subject=0, dose=dose) for dose in (0.3, -0.3)]
+    truth = [
+        cohort_points(space, each, effect=0.3, variation=0, noise=0) for each in pair
+    ]
+    band = result.contrast(*pair, confidence=0.99)
+    # Alignment takes out the part of the simulated effect that is a rotation.
+    metric = (KendallShapeSpace(5, 3) if name == "procrustes" else space).metric
+    assert np.all(np.abs(band.distance - metric.dist(*truth)) < band.radius)
+    assert band.distance.max() > 2 * band.radius.max()
+
+
+def test_results_ignore_order_names_pose_and_jobs():
+    space, table = KendallShapeSpace(6, 3), visit_table(20)
+    y, model = cohort_points(space, table), Model(space, covariates=["dose"])
+    other = table.assign(subject=table["subject"].str[::-1])[::-1]
+    first = bootstrap(model, table, y, 2999, 0)
+    second = bootstrap(model, other, repose(y)[::-1], 2999, 0, n_jobs=2)
+    assert_allclose(second.to_frame(), first.to_frame(), rtol=1e-6)
+
+
+def test_size_has_its_own_band():
+    space, table = KendallShapeSpace(5, 2), visit_table(20)
+    y = (
+        cohort_points(space, table)
+        * np.exp(table["time"] + 0.1 * table["age"]).to_numpy()[:, None, None]
+    )
+    result = bootstrap(Model(space, include_size=True), table, y, 199, 0)
+    assert_allclose(result.size.band(GRID).estimate[:, 0], GRID["time"], atol=0.03)
+    assert "Log centroid size" in repr(result)
+
+
+def test_what_cannot_be_resampled_is_a_clear_error():
+    table = visit_table(12).assign(site=["rare"] * 5 + ["common"] * 55)
+    y = cohort_points(LINE, table)
+    with pytest.raises(ValueError, match="Too few subjects"):
+        bootstrap(Model(LINE), table[:10], y[:10])
+    with pytest.raises(ValueError, match="rare categories"):
+        bootstrap(Model(LINE, covariates=["site"]), table, y, 9)
+    result = bootstrap(Model(LINE), table, y, 9)
+    with pytest.raises(ValueError, match="confidence"):
+        result.band(GRID, 95)
+    with pytest.raises(ValueError, match="same times"):
+        result.contrast(GRID, GRID[::-1])
+
+
+def progress_of(table, rng):
+    """Simulate each visit's place on the average curve; `dose` delays the onset."""
+    count = table["subject"].nunique()
+    shift, pace = (rng.normal(0, spread, count).repeat(5) for spread in (0.3, 0.3))
+    return (np.exp(pace) * (table["time"] - shift - 0.5 * table["dose"])).to_numpy()
+
+
+def test_time_shift_resamples_agree_with_the_likelihoods_standard_errors():
+    table, rng = visit_table(60), np.random.default_rng(0)
+    y = 1 / (1 + np.exp(-2 * progress_of(table, rng))) + 0.02 * rng.normal(size=300)
+    model = TimeShiftModel(LogisticSpace(), covariates=["dose"], p0=0.5)
+    result = bootstrap(model, table, y, 40, 0)
+    names = ["t0", "onset[dose]", "time_shift_std"]
+    assert_allclose(
+        result.to_frame().loc[names, "std_error"],
+        result.model.estimates_.loc[names, "std_error"],
+        rtol=0.4,
+    )
+    band, contrast = result.band(GRID), result.contrast(GRID, GRID.assign(dose=-0.3))
+    assert np.all((band.lower < band.estimate) & (band.estimate < band.upper))
+    assert np.all(contrast.upper < 0)
+    assert "onset[dose]" in repr(result)
+    again = bootstrap(
+        model,
+        table[::-1].assign(subject=table["subject"].str[::-1]),
+        y[::-1],
+        3,
+        0,
+        n_jobs=2,
+    )
+    assert_allclose(again.draws, result.draws[:3], atol=1e-3)
+
+
+def test_time_shift_bands_on_a_curved_space_hold_the_truth():
+    table, rng, sphere = visit_table(40), np.random.default_rng(0), Hypersphere(2)
+
+    def along(angle):
+        return np.column_stack([np.cos(0.5 * angle), np.sin(0.5 * angle), 0 * angle])
+
+    y = sphere.projection(
+        along(progress_of(table, rng)) + 0.02 * rng.normal(size=(200, 3))
+    )
+    result = bootstrap(TimeShiftModel(sphere, covariates=["dose"]), table, y, 20, 0)
+    band, contrast = result.band(GRID), result.contrast(GRID, GRID.assign(dose=-0.3))
+    assert np.all(
+        sphere.metric.dist(band.estimate, along(GRID["time"] - 0.15)) < band.radius
+    )
+    assert np.all(np.abs(contrast.distance - 0.15) < contrast.radius)

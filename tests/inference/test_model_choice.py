@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from geomstats.geometry.euclidean import Euclidean
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_validate
+
+from geomstats_hgpm import (
+    GeodesicPolynomialRegression,
+    HeldOutSubjects,
+    HeldOutVisits,
+    LastVisit,
+    ProcrustesShapeSpace,
+    errors_by_covariates,
+    influence,
+    neg_mean_squared_distance,
+    residuals,
+    scores_by_degree,
+)
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
+from geomstats_hgpm.datasets import make_ventricles
+from tests.helpers import cohort_points, repose, visit_table
+
+PLANE = Euclidean(2)
+RAGGED = visit_table(20, staggered=True)
+
+
+def test_held_out_subjects_partition_the_subjects_whatever_their_names():
+    table = visit_table(10)
+    y = cohort_points(ProcrustesShapeSpace(5, 3), table)
+    folds = [test for _, test in HeldOutSubjects().split(table, y)]
+    assert_array_equal(np.sort(np.concatenate(folds)), np.arange(50))
+    assert all(
+        len(test) == 10 and table["subject"][test].nunique() == 2 for test in folds
+    )
+    other = table.assign(subject=table["subject"].map(lambda label: -int(label[1:])))[
+        ::-1
+    ]
+    for test, (_, again) in zip(
+        folds, HeldOutSubjects().split(other, repose(y)[::-1]), strict=True
+    ):
+        assert_array_equal(49 - again[::-1], test)
+
+
+@pytest.mark.parametrize("splitter", [HeldOutVisits(3), LastVisit()], ids=repr)
+def test_held_out_visits_leave_every_subject_in_training_and_keep_repeats_together(
+    splitter,
+):
+    table = pd.concat([RAGGED, RAGGED[::3]], ignore_index=True)
+    visits = pd.MultiIndex.from_frame(table[["subject", "time"]])
+    folds = list(splitter.split(table))
+    assert len(folds) == splitter.get_n_splits()
+    for train, test in folds:
+        assert table["subject"][train].nunique() == 20
+        assert len(test)
+        assert not visits[test].isin(visits[train]).any()
+
+
+def test_the_last_visit_is_the_latest():
+    [(_, test)] = LastVisit().split(RAGGED)
+    assert_array_equal(
+        RAGGED["time"][test], RAGGED.groupby("subject")["time"].transform("max")[test]
+    )
+
+
+@pytest.mark.parametrize(
+    ("splitter", "table"),
+    [
+        (HeldOutSubjects(21), RAGGED),
+        (HeldOutVisits(6), RAGGED),
+        (LastVisit(), visit_table(3, n_visits=1)),
+    ],
+)
+def test_too_little_for_the_folds_is_a_clear_error(splitter, table):
+    with pytest.raises(ValueError, match="Too few"):
+        next(splitter.split(table))
+
+
+def test_held_out_shapes_do_not_reach_the_fit_or_each_other():
+    space, table = ProcrustesShapeSpace(6, 3), visit_table(8)
+    y, [(train, test)] = repose(cohort_points(space, table)), LastVisit().split(table)
+    spoiled = y.copy()
+    spoiled[test[0]] = np.random.default_rng(0).normal(size=(6, 3))
+    errors = [
+        cross_validate(
+            Model(space), table, points, cv=[(train, test)], return_estimator=True
+        )["estimator"][0].distances(table.iloc[test], points[test])
+        for points in (y, spoiled)
+    ]
+    assert_array_equal(errors[0][1:], errors[1][1:])
+
+
+def test_held_out_visits_choose_the_true_degree_where_the_fit_keeps_improving():
+    cohort = make_ventricles(12, 30, 40, noise=0.05, random_state=0)
+    model, data = (
+        Model(ProcrustesShapeSpace(40, 3), method="two-stage"),
+        (cohort.table, cohort.points),
+    )
+    table = scores_by_degree(model, *data, degrees=[1, 3, 7], cv=HeldOutVisits())
+    assert table["held_out_error"].idxmin() == 3
+    assert table["error"].is_monotonic_decreasing
+    search = GridSearchCV(
+        model,
+        {"degree": [1, 3, 7]},
+        cv=HeldOutVisits(),
+        scoring=neg_mean_squared_distance,
+    )
+    assert_allclose(
+        -search.fit(*data).cv_results_["mean_test_score"], table["held_out_error"]
+    )
+    assert table.loc[3, "r_squared_min"] == search.best_estimator_.subject_scores_.min()
+
+
+def test_table_2_is_the_regression_of_the_anchors():
+    table = visit_table(15)
+    y = cohort_points(PLANE, table)
+    errors = errors_by_covariates(
+        Model(PLANE, covariates=["dose", "age"], method="two-stage"), table, y
+    )
+    assert list(errors.index) == ["none", "dose", "age", "dose & age"]
+    direct = GeodesicPolynomialRegression(PLANE, 2).fit(
+        table[["dose", "age"]][::5], y.reshape(15, 5, 2).mean(axis=1)
+    )
+    assert errors.loc["dose & age", 2] == pytest.approx(direct.error_)
+
+
+def test_residuals_are_the_distances_to_the_predictions():
+    y = cohort_points(PLANE, RAGGED)
+    model = Model(PLANE, covariates=["dose"]).fit(RAGGED, y)
+    table = residuals(model, RAGGED[::-1], y[::-1]).sort_index()
+    for name, level in (("distance", "subject"), ("population_distance", "population")):
+        assert_allclose(
+            table[name], np.linalg.norm(y - model.predict(RAGGED, level), axis=1)
+        )
+
+
+def test_cooks_distance_of_constant_subjects_is_the_classical_one():
+    table = visit_table(20, n_visits=1)
+    peer = smf.ols("age ~ dose", table).fit().get_influence()
+    result = influence(Model(Euclidean(1), 0, ["dose"]), table, table["age"])
+    assert_allclose(result["cooks_distance"], peer.cooks_distance[0])
+
+
+@pytest.mark.filterwarnings("ignore::geomstats_hgpm.ExtrapolationWarning")
+@pytest.mark.parametrize(("staggered", "rtol"), [(False, 1e-8), (True, 0.3)])
+def test_influence_is_the_change_from_leaving_a_subject_out(staggered, rtol):
+    table = visit_table(30, staggered=staggered)
+    y = cohort_points(PLANE, table)
+    y[(table["subject"] == "s3").to_numpy()] += 0.2
+    model = Model(PLANE, covariates=["dose"])
+    result, full = (
+        influence(model, table, y),
+        model.fit(table, y).predict(table, "population"),
+    )
+    kept = (table["subject"] != "s3").to_numpy()
+    without = clone(model).fit(table[kept], y[kept]).predict(table, "population")
+    assert result["shift"].idxmax() == "s3"
+    assert result.loc["s3", "shift"] == pytest.approx(
+        np.sqrt(np.sum((full - without) ** 2) / len(y)), rel=rtol
+    )
+    assert result["leverage"].sum() == pytest.approx(1)
