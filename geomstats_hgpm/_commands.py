@@ -22,6 +22,7 @@ from geomstats_hgpm.io._files import check_size
 from geomstats_hgpm.io.cohort import MAX_POINTS_BYTES
 from geomstats_hgpm.learning._cohort_design import CohortDesign, covariate_names
 from geomstats_hgpm.learning._covariates import CovariateDesign, subject_covariates
+from geomstats_hgpm.learning._time_shift_checks import check_design
 from geomstats_hgpm.learning._visits import enumerate_some, quote, read_visits
 from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
 from geomstats_hgpm.learning.time_shift import TimeShiftModel
@@ -88,6 +89,7 @@ def time_shift(given: Given) -> None:
     known = subject_covariates(
         cohort.table, visits, model.covariates, model.covariate_visit
     )
+    check_design(model, visits)
     CovariateDesign.learn(known, ordinal=model.ordinal)
     _fit_and_write(model, _load(cohort, given), given, Path(given["table"]).name)
 

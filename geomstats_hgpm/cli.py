@@ -16,7 +16,8 @@ _TABLE = (
     "a .csv, .tsv or .xlsx table with subject and time columns, and with mesh files, "
     "landmark coordinates or scores"
 )
-_SPACES = ("procrustes", "kendall", "logistic", "euclidean", "positive")
+_SPACES = ("procrustes", "kendall", "logistic", "euclidean")
+_OPERANDS = {"demo": "", "predict": "MODEL [TABLE] "}
 _KEYWORD = re.compile(r"(?<![\w'\"/-])([a-z][a-z_0-9]*)=(True|False|(?=[-'\w\[]))?")
 
 
@@ -76,7 +77,7 @@ def _add_reading(parser: _Parser) -> None:
     )
 
 
-def _add_cohort(parser: _Parser, spaces: str) -> Any:
+def _add_cohort(parser: _Parser, spaces: Sequence[str], default_space: str) -> Any:
     """Add what both models take, and return the group of the model's options."""
     parser.add_argument("table", metavar="TABLE", help=_TABLE)
     listed: dict[str, Any] = {"nargs": "+", "action": "append"}
@@ -87,7 +88,11 @@ def _add_cohort(parser: _Parser, spaces: str) -> Any:
         **listed,
     )
     model = parser.add_argument_group("model").add_argument
-    model("--space", choices=_SPACES, help=f"default: procrustes for shapes; {spaces}")
+    model(
+        "--space",
+        choices=spaces,
+        help=f"default: procrustes for shapes; {default_space}",
+    )
     for bound, default in [("low", 0), ("high", 1)]:
         meaning = (
             f"a bound of logistic scores, for all or for each (default: {default})"
@@ -153,7 +158,7 @@ def _add_report(parser: _Parser, resamples: bool) -> None:
 
 
 def _add_fit(parser: _Parser) -> None:
-    add = _add_cohort(parser, "for scores euclidean, or logistic with bounds")
+    add = _add_cohort(parser, _SPACES, "for scores euclidean, or logistic with bounds")
     add("--degree", type=_count, metavar="N", help="in time (default: 1)")
     add(
         "--covariate-degree",
@@ -209,7 +214,7 @@ def _add_fit(parser: _Parser) -> None:
 
 
 def _add_time_shift(parser: _Parser) -> None:
-    add = _add_cohort(parser, "logistic for scores")
+    add = _add_cohort(parser, [*_SPACES, "positive"], "logistic for scores")
     add(
         "--n-sources",
         type=_count,
@@ -267,8 +272,10 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, meaning: str) -> Any:
+        usage = f"%(prog)s {_OPERANDS.get(name, 'TABLE ')}[options]"
+        description = f"{meaning.capitalize()}."
         return commands.add_parser(
-            name, help=meaning, description=f"{meaning.capitalize()}."
+            name, help=meaning, description=description, usage=usage
         )
 
     _add_report(command("demo", "fit a simulated cohort of ventricles"), resamples=True)
@@ -296,6 +303,7 @@ def _one_line(message: Any) -> str:
         return option + " " * (value == "") if option in options else match[0]
 
     text = re.sub(r"LogisticSpace\((low=\w+), (high=\w+)\)", r"\1 \2", str(message))
+    text = re.sub(r"^X (?=has |holds )", "The table ", text)
     return " ".join(_KEYWORD.sub(as_option, text).split())
 
 

@@ -1,5 +1,6 @@
 """The analyses in the report of a hierarchical model."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm import inference
+from geomstats_hgpm.inference._resampling import track
 from geomstats_hgpm.io import Cohort
 from geomstats_hgpm.visualization import diagnostics
 from geomstats_hgpm.visualization._profiles import rows_at
@@ -23,6 +25,7 @@ from geomstats_hgpm.visualization._study import (
 from geomstats_hgpm.visualization.shapes import plot_covariate_grid, plot_significance
 
 _MOST_GRIDS = 3
+_MOST_HELD = 2**28
 
 
 def hierarchical_report(model: Any, cohort: Cohort, options: Options) -> Report:
@@ -31,13 +34,10 @@ def hierarchical_report(model: Any, cohort: Cohort, options: Options) -> Report:
     scene, tests = study.scene(), _tests(study)
     population, maps = population_section(study, scene), _maps(study, tests)
     _add_grids(study, population)
-    sections = [
-        summary_section(model),
-        population,
-        tests,
-        _uncertainty(study),
-        _degrees(study),
-        _diagnostics(study),
+    steps = [_uncertainty, _degrees, _diagnostics]
+    sections = [summary_section(model), population, tests]
+    sections += [
+        step(study) for step in track(steps, len(steps), options.progress, "report")
     ]
     return Report(model.summary(), sections, study.placement, scene, maps)
 
@@ -197,7 +197,9 @@ def _degrees(study: Study) -> Section:
         progress=options.progress,
     )
     scores = None
-    if options.n_folds:
+    if options.n_folds and math.prod(study.cohort.points.shape) > _MOST_HELD:
+        section.note("Cross-validation was left out, as it holds the cohort in memory.")
+    elif options.n_folds:
         with section.attempt("Cross-validation"):
             n_folds = max(min(options.n_folds, int(n_times.max())), 2)
             folds = inference.HeldOutVisits(n_folds, model.subject, model.time)

@@ -30,11 +30,17 @@ def _is_category(coding: Covariate) -> bool:
     return bool(coding.levels) and not coding.grades
 
 
+def _commonest(coding: Covariate, values: pd.Series) -> list[Any]:
+    """List the categories in their order, leaving out the rarest of very many."""
+    kept = sorted(coding.levels, key=values.tolist().count, reverse=True)[:_MOST_LEVELS]
+    return [level for level in coding.levels if level in kept]
+
+
 def levels(model: Any, values: pd.Series) -> list[Any]:
     """List a covariate's observed values in order; of many, five across their range."""
     coding = _coding(model, values)
     if _is_category(coding):
-        return list(coding.levels)
+        return _commonest(coding, values)
     distinct = list(dict.fromkeys(_ordered(coding, values)))
     if coding.grades or len(distinct) <= _MOST_LEVELS:
         return distinct
@@ -70,9 +76,9 @@ def typical(model: Any, covariates: pd.DataFrame) -> dict[Hashable, Any]:
 
 
 def contrasting(model: Any, values: pd.Series) -> list[Any]:
-    """List all categories, or else a low and a high value: the outer deciles."""
+    """List the categories, or else a low and a high value: the outer deciles."""
     if _is_category(coding := _coding(model, values)):
-        return list(coding.levels)
+        return _commonest(coding, values)
     ordered = _ordered(coding, values)
     tenth = len(ordered) // 10
     low, high = ordered[tenth], ordered[-1 - tenth]

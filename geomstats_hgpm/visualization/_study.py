@@ -202,7 +202,7 @@ def population_section(study: Study, scene: Scene | None) -> Section:
     if len(study.covariates.columns) and section.items:
         section.table(
             "profiles",
-            "The profiles. One covariate takes each of its categories, or its 10th and "
+            "The profiles. One covariate takes its commonest categories, or its 10th and "
             "90th percentile, while the others stay at their median or commonest value.",
             pd.DataFrame(
                 study.profiles.values(), pd.Index(study.profiles, name="profile")

@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 # Okabe and Ito's colours stay distinct under every common colour blindness.
@@ -28,6 +29,13 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def label_time(ax: Axes, label: str = "Time") -> None:
+    """Name the horizontal axis, and space its ticks for long numbers such as years."""
+    ax.set_xlabel(label)
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.ticklabel_format(axis="x", useOffset=False)
 
 
 def show(value: Any) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from tqdm import tqdm
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.inference._resampling import track
 from geomstats_hgpm.io import Cohort
 from geomstats_hgpm.learning._covariates import subject_covariates
 from geomstats_hgpm.learning._observations import observe
@@ -111,9 +111,7 @@ def _tests(study: Study) -> Section:
     names, rows = list(study.covariates), {}
     if not names:
         section.note("No covariate could be tested: the model has none.")
-    for name in tqdm(
-        names, "tests", disable=not study.options.progress, delay=2, leave=False
-    ):
+    for name in track(names, len(names), study.options.progress, "tests"):
         with section.attempt(f"The test of {name}"):
             others = [other for other in names if other != name]
             reduced = clone(model).set_params(covariates=others).fit(X, y, start=model)

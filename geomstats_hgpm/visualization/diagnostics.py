@@ -14,6 +14,7 @@ from geomstats_hgpm.visualization._style import (
     RED,
     add_legend,
     axes_for,
+    label_time,
     literal,
 )
 
@@ -92,7 +93,7 @@ def plot_residuals(
         rasterized=len(table) > _MOST_DOTS,
     )
     n_bins = np.clip(len(table) // 5, 1, 15)
-    bins = time if time.nunique() <= 50 else np.ceil(time.rank(pct=True) * n_bins)
+    bins = np.ceil(time.rank(pct=True) * n_bins)
     medians = table.groupby(bins.to_numpy())[["time", "distance"]].median()
     (trend,) = ax.plot(medians["time"], medians["distance"], color=DARK, lw=1.4)
 
@@ -111,7 +112,8 @@ def plot_residuals(
             ha="left" if side > 0 else "right",
             va="center",
         )
-    ax.set(xlabel="Time", ylabel="Distance from the fit")
+    label_time(ax)
+    ax.set_ylabel("Distance from the fit")
     ax.set_ylim(0, 1.08 * distance.max() or 1)
     entries = {"Visit": visits, "Median": trend}
     add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
@@ -176,7 +178,8 @@ def plot_band(
     area = ax.fill_between(times, lower, upper, color=BLUE, alpha=0.2, lw=0)
     if band.distance is not None or lower.min() < 0 < upper.max():
         ax.axhline(0, color=DARK, lw=0.7, ls=":")
-    ax.set(xlabel="Time", ylabel=literal(label or name))
+    label_time(ax)
+    ax.set_ylabel(literal(label or name))
     entries = {"Estimate": line, f"Simultaneous {100 * band.confidence:g}% band": area}
     add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
     return ax

@@ -84,6 +84,8 @@ def write_results(
     )
     report = build(model, cohort, chosen)
     listed = settings | model.get_params(deep=False) | chosen.listed(model)
+    if type(model.space).__repr__ is object.__repr__:
+        listed["space"] = f"{type(model.space).__name__} of shape {model.space.shape}"
     extras = {
         "faces": cohort.faces,
         "names": cohort.names,

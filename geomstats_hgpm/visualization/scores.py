@@ -25,6 +25,7 @@ from geomstats_hgpm.visualization._style import (
     add_colorbar,
     add_legend,
     axes_for,
+    label_time,
     literal,
     series_style,
 )
@@ -65,7 +66,7 @@ def plot_scores(
     steps = np.linspace(times.min(), times.max(), _N_STEPS)
     curve = model.curve(steps).reshape(_N_STEPS, -1)[:, place]
     (average,) = ax.plot(steps, curve, color=RED, lw=2.2)
-    ax.set(xlabel="Reparametrised time" if reparametrized else "Time")
+    label_time(ax, "Reparametrised time" if reparametrized else "Time")
     ax.set(ylabel=_score_label(model, place))
     if reparametrized:
         _crop_plateaus(ax, times, steps, curve)
@@ -109,7 +110,8 @@ def plot_profiles(
         points = model.predict(rows_at(model, profile, steps), level="population")
         curve, style = points.reshape(_N_STEPS, -1)[:, score], series_style(index)
         (entries[name],) = ax.plot(steps, curve, lw=2, ms=4, markevery=0.2, **style)
-    ax.set(xlabel="Time", ylabel=literal(label))
+    label_time(ax)
+    ax.set_ylabel(literal(label))
     add_legend(ax, entries, loc="best")
     return ax
 
@@ -206,7 +208,8 @@ def plot_forecast(
         f"{100 * confidence:g}% prediction band": band,
         "Population": ax.plot(steps, usual, color=DARK, lw=1, ls="--")[0],
     }
-    ax.set(xlabel="Time", ylabel=_score_label(model, place))
+    label_time(ax)
+    ax.set_ylabel(_score_label(model, place))
     ax.set_title(f"Subject {literal(subject)}", size="medium")
     add_legend(ax, entries, loc="lower left" if mean[-1] < mean[0] else "upper left")
     return ax

@@ -147,8 +147,8 @@ def plot_covariate_grid(
     time : float, optional
         By default, the model's origin of time.
     levels : dict, optional
-        The values to show of either covariate. By default those observed, or five
-        across their range if there are more than eight.
+        The values to show of either covariate. By default those observed; of more than
+        eight, five across their range, or the eight commonest categories.
     size : float
         A factor for the predictions, such as the mean centroid size in millimetres.
     label : str

@@ -1,0 +1,236 @@
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from geomstats_hgpm import (
+    HierarchicalGeodesicPolynomialModel,
+    KendallShapeSpace,
+    TimeShiftModel,
+    io,
+)
+from geomstats_hgpm.cli import main
+from geomstats_hgpm.datasets import GRADES, make_ventricles
+
+EXTRAS = [
+    "jinja2",
+    "plotly",
+    "plotly.offline",
+    "pyvista",
+    "openpyxl",
+    "pooch",
+    "dask",
+    "zarr",
+]
+QUICK = "--n-permutations 19 --n-resamples 19 --n-folds 2 --n-times 3"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        assert main(shlex.split(line)) == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def cohort(tmp_path):
+    """Simulated shapes, saved as a long table of landmarks."""
+    cohort = make_ventricles(16, n_frames=4, n_landmarks=8, random_state=0)
+    table = cohort.table.loc[cohort.table.index.repeat(8)]
+    table = table.assign(landmark=np.tile(range(8), 64))
+    table[["x", "y", "z"]] = cohort.points.reshape(-1, 3)
+    table.to_csv(tmp_path / "shapes.csv", index=False)
+    return cohort
+
+
+@pytest.fixture
+def scores(tmp_path):
+    rng = np.random.default_rng(0)
+    subject, age = np.arange(150) // 5, 66.0 + np.arange(150) % 5 * 2
+    onset, pace = rng.normal([70, 0], [3, 0.4], (30, 2))[subject].T
+    values = rng.normal(30 / (1 + np.exp(0.3 * np.exp(pace) * (age - onset))))
+    table = pd.DataFrame({"ID": subject, "age": age, "time": age - 66, "MMSE": values})
+    table.assign(site=subject % 3).to_csv(tmp_path / "scores.csv", index=False)
+    return table
+
+
+def test_help_imports_nothing_heavy():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "geomstats_hgpm",
+        "fit",
+        "--help",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in imported and "--degree" in done.stdout
+    assert not imported & {"numpy", "pandas", "geomstats", "matplotlib"}
+
+
+def test_demo_and_landmarks_need_no_extras_and_a_report_says_so_first(cohort, tmp_path):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({EXTRAS}))
+from geomstats_hgpm.cli import main
+lines = ["demo", "fit shapes.csv", "fit absent.csv --out results"]
+print([main(line.split()) for line in lines])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.startswith("Simulated") and done.stdout.endswith("[0, 0, 1]\n")
+    assert done.stderr.endswith('pip install ".[report]"\n')
+    assert not (tmp_path / "results").exists()
+
+
+def test_fit_prints_what_the_library_gives(run, cohort):
+    grades = shlex.join(f"{word}={number}" for word, number in GRADES["TRS"].items())
+    printed = run(
+        "fit shapes.csv --space kendall --degree 2 --size --method mixed --time-origin 0 "
+        f"--covariates 'trs grade' rvf --tangent-covariates RVF --ordinal trs_grade {grades} "
+        "--no-center-covariates --where time 0 1 0.3333333333333333"
+    )
+    model = HierarchicalGeodesicPolynomialModel(
+        KendallShapeSpace(8, 3),
+        degree=2,
+        covariates=["TRS_grade", "RVF"],
+        method="mixed",
+        time_origin=0,
+        center_covariates=False,
+        include_size=True,
+        tangent_covariates=["RVF"],
+        ordinal={"TRS_grade": GRADES["TRS"]},
+    )
+    kept = np.arange(64) % 4 != 2
+    model.fit(cohort.table[kept], cohort.points[kept])
+    assert printed.out == f"{model.summary()}\n"
+
+
+def test_predict_writes_meshes_that_read_back_as_a_cohort(run, cohort, tmp_path):
+    pytest.importorskip("pyvista")
+    model = HierarchicalGeodesicPolynomialModel(
+        KendallShapeSpace(8, 3), covariates=["RVF"]
+    )
+    io.save_model(model.fit(cohort.table, cohort.points), "model.hgpm")
+    run("predict model.hgpm --times 0 1 --set rvf 1 --set subject s01 new --out shapes")
+    found = io.read_cohort("shapes/predicted.csv")
+    assert found.table["level"].tolist() == ["subject"] * 2 + ["population"] * 2
+    np.testing.assert_allclose(found.points, model.predict(found.table))
+    np.testing.assert_allclose(
+        io.read_cohort("shapes/predictions.csv").points, found.points
+    )
+    printed = run("predict model.hgpm --times 0 --set RVF 40")
+    assert (
+        printed.err.count("\n") == 1 and "warning: The covariates RVF=40" in printed.err
+    )
+    printed = run("fit shapes/predicted.csv --lazy --where level population")
+    assert printed.err == "Fitting 2 observations ...\n"
+
+
+def test_a_new_patient_is_forecast_on_the_fitted_scale_of_time(run, scores):
+    run("time-shift scores.csv --time age --scores mmse --high 30 --p0 15 --out fit")
+    new = scores[:3].assign(ID="new")
+    new.to_csv("new.csv", index=False)
+    run("predict fit new.csv --personalize new.csv --confidence 0.8 --out forecast")
+    X = pd.DataFrame({"subject": "new", "time": new["age"]})
+    model = io.load_model("fit/model.hgpm").personalize(X, new[["MMSE"]])
+    expected, found = model.forecast(X, 0.8), pd.read_csv("forecast/predictions.csv")
+    np.testing.assert_allclose(
+        found[["MMSE", "MMSE_lower", "MMSE_upper"]],
+        np.column_stack([expected.mean, expected.lower, expected.upper]),
+    )
+
+
+def test_numbers_can_be_categories(run, scores):
+    assert (
+        "site[2]"
+        in run("fit scores.csv --scores MMSE --covariates site --categorical site").out
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv", "There is no file absent.csv"),
+        ("fit shapes.csv --out .", "with --overwrite."),
+        ("fit shapes.csv --out shapes.csv/results", "is not a folder"),
+        ("fit shapes.csv --out results --alpha 5", "alpha must lie"),
+        ("fit shapes.csv --n-folds 3", "no effect without --out"),
+        ("fit shapes.csv --covariates weight", "No column is named 'weight'"),
+        ("fit shapes.csv --covariates time", "--covariate-visit 'first'"),
+        ("fit shapes.csv --degree 4", "Lower the degree"),
+        ("fit shapes.csv --space logistic", "The table holds shapes"),
+        ("fit shapes.csv --high 3", "bound logistic scores"),
+        ("fit shapes.csv --where RVF 9", "No row has RVF 9"),
+        ("fit shapes.csv --ordinal TRS 0 1", "Add it to --covariates"),
+        ("fit shapes.csv --covariates TRS --ordinal TRS 0=a 1=b", "GRADE=NUMBER"),
+        ("time-shift shapes.csv --covariates time", "varies within"),
+        ("time-shift shapes.csv --where subject s01", "single subject"),
+        ("predict shapes.csv --times 0", "is not a model"),
+        ("predict shapes.csv", "either a TABLE or --times"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_fit(run, cohort, monkeypatch, line, message):
+    for kind in (HierarchicalGeodesicPolynomialModel, TimeShiftModel):
+        monkeypatch.delattr(kind, "fit")
+    printed = run(line, status=1)
+    assert not printed.out and printed.err.count("\n") == 1
+    assert message in printed.err
+
+
+def test_scores_past_the_default_bounds_name_the_options(run, scores):
+    printed = run("time-shift scores.csv --scores MMSE --quiet", status=1)
+    assert "as in --low 0 --high 30" in printed.err
+
+
+@pytest.mark.parametrize(
+    "line", ["", "fit", "fit t.csv --degree -1", "demo --n-jobs 0"]
+)
+def test_a_usage_error_is_one_line(capsys, line):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "table", "options", "phrases"),
+    [
+        ("fit", "slicersalt/demographics.csv", QUICK, ["one subject", 'id="time"']),
+        (
+            "fit",
+            "heart/heart.csv",
+            "--degree 5 --space kendall --n-times 3 --n-folds 0",
+            ["0.7143"],
+        ),
+        (
+            "fit",
+            "running/running.csv",
+            f"--time phase --where speed 3.5 --covariates mass {QUICK}",
+            ["figures/map_mass.pdf", "tables/tests_of_covariates.csv", "L.ASIS"],
+        ),
+        (
+            "time-shift",
+            "r/paquid.csv",
+            "--scores MMSE --high 30 --covariates CEP",
+            ["figures/MMSE_reparametrised.pdf", "likelihood-ratio"],
+        ),
+    ],
+    ids=["slicersalt", "heart", "running", "paquid"],
+)
+def test_one_command_takes_real_data_to_a_report(
+    run, data_dir, tmp_path, command, table, options, phrases
+):
+    run(f"{command} {shlex.quote(str(data_dir / table))} {options} --out results")
+    page = (tmp_path / "results/report.html").read_text("utf-8")
+    assert [phrase for phrase in phrases if phrase not in page] == []
+    assert io.load_model("results/model.hgpm").converged_
