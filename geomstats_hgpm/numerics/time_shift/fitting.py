@@ -201,10 +201,12 @@ def fit_scores(
         coarse = np.maximum(levels, _least_level(params, domain))
         posterior = infer(chart, params, panel, coarse)
         levels = posterior.levels
-        if np.mean(levels > coarse) <= 0.01:
+        # Small errors in a few subjects move the maximum only to second order.
+        if np.sum(levels - coarse) <= 5 + 0.02 * panel.n_subjects:
             break
 
-    has_moved = np.abs((params.flatten() - ascent.point) / domain.sizes).max() > 1e-3
+    change = np.abs(params.flatten() - ascent.point) / domain.sizes
+    has_moved = change.max() > 0.02 or boundary.flatten().any()
     quadratic = objective(params.flatten()) if has_moved else ascent.quadratic
     covariance = _covariance(params, quadratic, boundary, domain)
     return Optimum(params, covariance, boundary, n_iter, ascent.converged), posterior
