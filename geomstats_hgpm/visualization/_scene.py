@@ -91,7 +91,7 @@ class Scene:
         weights, modes = _compress((shapes - mean).reshape(-1, mean.size))
         moved = np.linalg.norm(shapes - shapes[:, :1], axis=-1)
         apart = np.linalg.norm(shapes - shapes[:1], axis=-1)
-        shares = np.linspace(0, 1, 11)
+        shares = np.linspace(0, 1, 256)
         return {
             "times": self.times.tolist(),
             "dim": mean.shape[1],

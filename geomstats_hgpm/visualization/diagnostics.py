@@ -100,6 +100,8 @@ def plot_residuals(
     lower, upper = distance.quantile([0.25, 0.75])
     far = table[distance > upper + 3 * (upper - lower)]
     worst = far.sort_values("distance", ascending=False).drop_duplicates("subject")
+    # Names at one height would print over each other.
+    worst = worst[~(-worst["distance"].diff() < 0.04 * distance.max())]
     for visit in worst.head(n_named).itertuples():
         place, side = (visit.time, visit.distance), 1 - 2 * (visit.time > time.mean())
         ax.plot(*place, "o", color=RED, ms=4)

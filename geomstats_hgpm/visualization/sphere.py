@@ -137,19 +137,18 @@ def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> No
     for angle, signs, line in parallels + meridians:
         seen = line @ frame
         flat = np.where(_sides(seen)[0][:, None], seen[:, :2], np.nan)
-        if not (inside := flat[((flat > inner[0]) & (flat < inner[1])).all(1)]).size:
-            continue
-        ax.plot(flat[:, 0], flat[:, 1], color="#D5D9DE", lw=0.5, zorder=0.5)
-        across = int(signs == "WE")
-        start = inside[inside[:, across].argmin()]
-        # Only a line that enters from the left or from below has room for a label.
-        enters = start[across] < inner[0, across] + np.radians(span) / 50
-        if labelled and enters and np.hypot(*start) < 0.93:
-            text = f"{abs(angle):g}°{signs[int(angle > 0)] if angle else ''}"
-            align = "center" if across else "left"
-            ax.text(
-                start[0], start[1], text, size=7, color="#666666", ha=align, va="center"
-            )
+        is_inside = ((flat > inner[0]) & (flat < inner[1])).all(axis=1)
+        if is_inside.any():
+            ax.plot(*flat.T, color="#D5D9DE", lw=0.5, zorder=0.5)
+        # Lines crowd together at the rim of the globe.
+        room = flat[is_inside & (seen[:, 2] > 0.4)]
+        if labelled and len(room):
+            across = int(signs == "WE")
+            start = room[room[:, across].argmin()]
+            if start[across] < inner[0, across] + np.ptp(inner[:, across]) / 5:
+                text = f"{abs(angle):g}°{signs[int(angle > 0)] if angle else ''}"
+                align = "center" if across else "left"
+                ax.annotate(text, start, size=7, color="#666666", ha=align, va="center")
 
 
 def _multiples(step: float, limit: float) -> Array:

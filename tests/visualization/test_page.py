@@ -77,16 +77,20 @@ def test_the_slider_and_the_profile_move_the_mesh(visit, hostile_results):
     assert page.text_content("#now") == "0.50"
     np.testing.assert_allclose(drawn(page), expected[1], atol=0.01)
     distance = np.linalg.norm(expected[1] - expected[0], axis=1)
-    np.testing.assert_allclose(page.evaluate(f"{TRACE}.intensity"), distance, atol=0.01)
+    np.testing.assert_allclose(
+        page.evaluate(f"{TRACE}.customdata"), distance, atol=0.01
+    )
     assert shape.screenshot() != before
     assert page.evaluate(CAMERA) == pytest.approx(turned, abs=0.05)
 
     page.select_option("#coloring", "0")
     (table,) = map(pd.read_csv, folder.glob("tables/map_*.csv"))
-    shown = np.array(page.evaluate(f"{TRACE}.intensity"))
+    shown = np.array(page.evaluate(f"{TRACE}.customdata"))
     significant = table["effect"][table["pvalue"] <= 0.05]
     assert len(significant)
-    np.testing.assert_allclose(np.sort(shown[shown >= 0]), np.sort(significant), 1e-5)
+    np.testing.assert_allclose(
+        np.sort(shown[np.isfinite(shown)]), np.sort(significant), 1e-5
+    )
 
     assert page.evaluate("window.hit") is None
     assert page.locator("b").count() == 0
@@ -111,5 +115,5 @@ def test_planar_landmarks_of_a_time_shift_model_move_too(visit, tmp_path):
     saved = SavedResults.load(tmp_path / "out")
     expected = saved.predict(pd.DataFrame({"time": [3]})).shapes[0]
     np.testing.assert_allclose(drawn(page, "xy"), expected, atol=1e-3)
-    assert page.locator("#shape .point").count() == 6
+    assert page.locator("#shape .trace").first.locator(".point").count() == 6
     assert "mode 1 at +2 SD" in page.inner_text("#profile")

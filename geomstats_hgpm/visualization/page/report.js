@@ -28,36 +28,38 @@
   const distances = (one, other) =>
     one.x.map((_, at) => Math.hypot(...Object.keys(one).map((axis) => one[axis][at] - other[axis][at])));
 
-  // Points that are not significant get a value below zero, where the scale is grey.
+  // A point that is not significant has the value NaN, and is grey.
   function coloring(shape, origin) {
     const choice = find("coloring").value;
-    const map = maps[choice];
-    const cmax = (map ? map.reduce((most, value) => (value > most ? value : most), 0) : scene.largest[choice]) || 1;
-    const grey = map ? 0.04 : 0;
-    const cmin = (-cmax * grey) / (1 - grey);
-    const ramp = scene.colors.map((color, at) => [grey + ((1 - grey) * at) / (scene.colors.length - 1), color]);
-    const values = map ? Array.from(map, (value) => (Number.isNaN(value) ? cmin : value)) : distances(shape, origin);
-    const colorscale = map ? [[0, "#dddddd"], [grey, "#dddddd"], ...ramp] : ramp;
-    const colorbar = { thickness: 12, len: 0.7, outlinewidth: 0, title: { text: map ? "Effect" : "Distance" } };
-    return [values, { cmin, cmax, colorscale, colorbar, showscale: true }];
+    const values = maps[choice] ? Array.from(maps[choice]) : distances(shape, origin);
+    const cmax = (scene.largest[choice] ?? values.reduce((most, value) => (value > most ? value : most), 0)) || 1;
+    const last = scene.colors.length - 1;
+    const colors = values.map((value) => scene.colors[Math.min(last, Math.round((last * value) / cmax))] ?? "#d0d0d0");
+    const colorscale = scene.colors.map((color, at) => [at / last, color]);
+    const colorbar = { thickness: 12, len: 0.7, outlinewidth: 0, title: { text: maps[choice] ? "Effect" : "Distance" } };
+    return { values, colors, scale: { cmin: 0, cmax, color: [0], colorscale, colorbar, showscale: true } };
   }
 
   function traces(shape, origin) {
-    const [values, scale] = coloring(shape, origin);
+    const { values, colors, scale } = coloring(shape, origin);
     const text = values.map((value, at) =>
-      `${names ? names[at] : `point ${at + 1}`}: ${value < 0 ? "not significant" : value.toPrecision(3)}`);
-    const shared = { ...shape, text, hoverinfo: "text" };
-    if (dim === 3 && faces) {
-      const lighting = { ambient: 0.7, diffuse: 0.5, specular: 0.1 };
-      return [{ type: "mesh3d", ...shared, ...corners, ...scale, intensity: values, lighting }];
-    }
+      `${names ? names[at] : `point ${at + 1}`}: ${Number.isNaN(value) ? "not significant" : value.toPrecision(3)}`);
+    const shared = { ...shape, text, customdata: values, hoverinfo: "text" };
     const type = dim === 3 ? "scatter3d" : "scatter";
+    // plotly draws no bar for explicit colours, so an unseen point carries it.
+    const bar = { type, mode: "markers", hoverinfo: "skip", marker: { ...scale, opacity: 0 } };
+    for (const axis in shape) bar[axis] = [shape[axis][0]];
+    if (dim === 3 && faces) {
+      const lighting = { ambient: 0.5, diffuse: 0.55, specular: 0.05 };
+      const lightposition = { x: 0, y: 0, z: -1 }; // At the viewer, wherever the shape is turned.
+      return [{ type: "mesh3d", ...shared, ...corners, vertexcolor: colors, lighting, lightposition }, bar];
+    }
     const few = values.length <= 200;
     const size = (few ? 6 : 2.5) * (dim === 3 ? 1 : 2);
-    const dots = { type, mode: "markers", ...shared, marker: { ...scale, color: values, size } };
+    const dots = { type, mode: "markers", ...shared, marker: { color: colors, size } };
     const ways = { type, mode: "lines", hoverinfo: "skip", line: { color: "#b4b4b4", width: 2 } };
     for (const axis in shape) ways[axis] = shape[axis].flatMap((end, at) => [origin[axis][at], end, null]);
-    return few ? [dots, ways] : [dots];
+    return few ? [dots, ways, bar] : [dots, bar];
   }
 
   // Fixed ranges keep the scale still while the shape moves.
