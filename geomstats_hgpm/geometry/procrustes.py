@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._typing import Array
 
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-9
 _MAX_ROUNDS = 500
 
 
@@ -119,7 +119,7 @@ def procrustes_mean(sum_aligned: Callable[[Array], Array], start: Array) -> Arra
     sum_aligned : callable
         Gives the sum of all the pre-shapes, as aligned to its argument.
     start : array-like, shape=[k_landmarks, ambient_dim]
-        Any one configuration.
+        Any one configuration, or a guess at the mean.
     """
     mean, previous = _pre_shape(start), 0.0
     for _ in range(_MAX_ROUNDS):

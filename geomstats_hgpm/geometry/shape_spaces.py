@@ -18,6 +18,9 @@ from geomstats_hgpm.geometry.pre_shape import ProcrustesMetric, ShapeBundle
 class ShapeSpace(PreShapeSpace):
     """A pre-shape space whose estimators take raw coordinates."""
 
+    k_landmarks: int
+    ambient_dim: int
+
     def __init__(self, k_landmarks: int, ambient_dim: int, equip: bool = True) -> None:
         if ambient_dim not in (2, 3):
             raise ValueError(f"ambient_dim must be 2 or 3, not {ambient_dim!r}.")

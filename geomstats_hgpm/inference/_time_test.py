@@ -125,7 +125,8 @@ def assess_cohort(
     trajectories = sample.trajectories(model._design.time)
     trajectories = replace(trajectories, n_jobs=draws.n_jobs or model.n_jobs)
     results = trajectories.each(func, subject_seeds)
-    squares, parts = np.zeros(len(rank)), []
+    squares = np.zeros(len(rank))
+    parts: list[Any] = []
     for batch, (by_visit, part) in track(
         results, len(trajectories.batches), draws.progress, draws.name
     ):

@@ -120,7 +120,7 @@ def _survey(geometry: Geometry, rows: Rows) -> tuple[Array, Array]:
 def _as_source(y: Any, shape: tuple[int, ...], describe: Callable[[int], str]) -> Any:
     """Return ``y`` as something that gives rows, without reading one that is on disk."""
     if isinstance(y, np.ma.MaskedArray):
-        y = y.astype(float).filled(np.nan)
+        y = np.ma.filled(y.astype(float), np.nan)
     if isinstance(y, list | tuple) or np.ndim(y[:0]) == 1 == len(shape) - 1:
         for row, point in enumerate(y):
             if np.shape(point) != shape and (np.shape(point), shape) != ((), (1,)):
@@ -205,7 +205,12 @@ def _learn_alignment(observations: Observations, weights: Array) -> Observations
         crosses[:] = [cross for _, cross in parts]
         return sum(total for total, _ in parts)
 
-    first = Rows(observations.source, np.arange(1)).read()[0]
-    reference = procrustes.procrustes_mean(sum_aligned, first)
+    # Starting from the mean of a few shapes saves a round over all of them.
+    few = np.flatnonzero(weights)
+    few = few[:: 1 + len(few) // 32]
+    points = Rows(observations.source, few).read()
+    first = procrustes.center(points[:1])[0]
+    start = procrustes.aligned_sum(points, first, 1 / observations.sizes[few])[0]
+    reference = procrustes.procrustes_mean(sum_aligned, start)
     cross = np.concatenate(crosses) / observations.sizes[:, None, None]
     return replace(observations, reference=reference, cross=cross)

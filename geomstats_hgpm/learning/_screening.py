@@ -5,17 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+from scipy.cluster.vq import vq
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry import procrustes
+from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.learning._observations import Observations
 from geomstats_hgpm.learning._visits import Visits, enumerate_some
 
 # A suspect lies at least twice as far as the median shape does, and past rounding.
 _FAR = 4.0
 _NEGLIGIBLE = 1e-10
-_MAX_POOR_FITS = 30
+_N_PROBES = 48
+_PATIENCE = 8
 
 
 class SuspectShapeWarning(UserWarning):
@@ -40,38 +42,63 @@ def _mirrored(observations: Observations, to_mean: Array) -> Array:
 
 
 def _is_scrambled(shape: Array, expected: Array, ordinary: float) -> bool:
-    """Tell whether relabelling explains a distant shape: wholly, or by one swap."""
-    errors = np.sum((shape - expected) ** 2, axis=1)
-    gaps, nearest = KDTree(expected).query(shape)
-    if np.sum(gaps**2) < max(1.5 * ordinary, 0.1 * errors.sum()):
-        return bool(errors.sum() > _FAR * ordinary + _NEGLIGIBLE)
-    after_swap = gaps**2 + np.sum((shape[nearest] - expected) ** 2, axis=1)
-    stands_out = errors > 3 * _FAR * np.median(errors) + _NEGLIGIBLE
-    return bool(np.any(stands_out & (after_swap < 0.15 * (errors + errors[nearest]))))
+    """Tell whether relabelling explains a distant shape: wholly, or by one swap.
+
+    An even spread of landmarks stands for the whole, and the worst ones show a swap.
+    """
+    errors = np.einsum("ki,ki->k", shape - expected, shape - expected)
+    spread = np.arange(0, len(shape), 1 + len(shape) // _N_PROBES)
+    probes = np.r_[spread, np.argpartition(errors, -2)[-2:]]
+    nearest, gaps = vq(shape[probes], expected, check_finite=False)
+    share = np.sum(gaps[:-2] ** 2) / (errors[spread].sum() + _NEGLIGIBLE**2)
+    if errors.sum() > _FAR * ordinary + _NEGLIGIBLE and share < 0.1:
+        return True
+    after_swap = gaps**2 + np.sum((shape[nearest] - expected[probes]) ** 2, axis=1)
+    is_swap = after_swap < 0.15 * (errors[probes] + errors[nearest])
+    stands_out = errors[probes] > 3 * _FAR * np.median(errors) + _NEGLIGIBLE
+    return bool(np.any(is_swap & stands_out))
 
 
-def _scrambled(
-    observations: Observations, visits: Visits, to_mean: Array, residuals: Array
+def _unlike_the_mean(observations: Observations, to_mean: Array) -> Array:
+    """Check the shapes that lie far from the mean."""
+    flagged, ordinary = np.zeros(len(to_mean), dtype=bool), float(np.median(to_mean))
+    far, mean = (
+        np.flatnonzero(to_mean > _FAR * ordinary + _NEGLIGIBLE),
+        observations.reference,
+    )
+    for part in blocks(len(far), mean.size):
+        shapes = observations.take(far[part])
+        flagged[far[part]] = [_is_scrambled(shape, mean, ordinary) for shape in shapes]
+    return flagged
+
+
+def _unlike_their_neighbours(
+    observations: Observations, visits: Visits, residuals: Array, flagged: Array
 ) -> Array:
-    """Check outliers against the mean, and the poorest fits against the nearest visits."""
-    flagged, ordinary = np.zeros(len(observations), dtype=bool), np.median(to_mean)
-    for row in np.flatnonzero(to_mean > _FAR * ordinary + _NEGLIGIBLE):
-        shape = observations.take([row])[0]
-        flagged[row] = _is_scrambled(shape, observations.reference, ordinary)
-    if residuals is None:
-        return flagged
-    worst = np.argsort(-residuals)[:_MAX_POOR_FITS]
-    for row in worst[residuals[worst] > 1.5 * np.median(residuals) + _NEGLIGIBLE]:
+    """Check the poorest fits against the nearest visits, until several in a row pass."""
+    flagged, found, n_passed = flagged.copy(), [], 0
+
+    def check(row: int) -> bool:
         others = np.flatnonzero((visits.codes == visits.codes[row]) & ~flagged)
         others = others[others != row]
-        if len(others) >= 2 and not flagged[row]:
-            lags = visits.times[others] - visits.times[row]
-            nearest = np.lexsort((lags, np.abs(lags)))[:2]
-            shape, first, second = observations.take([row, *others[nearest]])
-            near, far = lags[nearest]
-            share = np.clip(near / (near - far), -1, 1) if near != far else 0.5
-            expected = first + share * (second - first)
-            flagged[row] = _is_scrambled(shape, expected, ordinary=0.0)
+        if len(others) < 2:
+            return False
+        lags = visits.times[others] - visits.times[row]
+        nearest = np.lexsort((lags, np.abs(lags)))[:2]
+        shape, first, second = observations.take([row, *others[nearest]])
+        near, far = lags[nearest]
+        share = np.clip(near / (near - far), -1, 1) if near != far else 0.5
+        return _is_scrambled(shape, first + share * (second - first), 0.0)
+
+    order = np.argsort(-residuals)
+    for row in order[~flagged[order]]:
+        if check(row):
+            found.append(row)
+            flagged[row], n_passed = True, 0
+        elif (n_passed := n_passed + 1) == _PATIENCE:
+            break
+    # A sound visit looks wrong beside a swapped one, until that one is set aside.
+    flagged[found] = [check(row) for row in found]
     return flagged
 
 
@@ -100,10 +127,11 @@ def screen(
     problems = np.full(len(observations), "", dtype=object)
     if observations.cross is not None and len(observations) >= 3:
         to_mean, _ = _squared_chords(observations.cross)
-        problems[_scrambled(observations, visits, to_mean, residuals)] = (
-            "correspondence"
-        )
-        problems[_mirrored(observations, to_mean)] = "mirrored"
+        mirrored = _mirrored(observations, to_mean)
+        flagged = mirrored | _unlike_the_mean(observations, to_mean)
+        if residuals is not None:
+            flagged = _unlike_their_neighbours(observations, visits, residuals, flagged)
+        problems[flagged], problems[mirrored] = "correspondence", "mirrored"
     rows = np.flatnonzero(problems != "")
     if len(rows):
         name = describe or visits.describe

@@ -10,7 +10,7 @@ each ``g_p`` is a polynomial in ``η`` at ``β_0``, transported to ``f(η)``.
 
 import copy
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -281,7 +281,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         """Return each row's squared distance to its prediction, and the checked points."""
         times = read_times(X, self.time)
         frames, codes = self._frames_for(X, level)
-        geometry, describe = geometry_of(self.space), "row {}".format
+        geometry = geometry_of(self.space)
+        describe: Callable[[int], str] = "row {}".format
         if self.subject in X.columns:
             describe = read_visits(X, self.subject, self.time).describe
         seen = observe(geometry, y, describe, self.reference_, len(X), self.n_jobs)

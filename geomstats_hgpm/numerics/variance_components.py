@@ -98,7 +98,7 @@ def shrinkage_gain(evidence: Evidence, factor: Array, n_fixed: int) -> float:
 def _cholesky(covariance: Array) -> Array:
     """Return a lower triangular factor, also of a singular or slightly negative matrix."""
     values, vectors = np.linalg.eigh(covariance)
-    return np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T, mode="r").T
+    return np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T)[1].T
 
 
 def _unit(roots: Array) -> Array:
