@@ -47,17 +47,18 @@ def _spread(columns: Array, ambient_dim: int) -> Array:
 def cross_products(points: Array, columns: Array) -> Array:
     """Compute ``pointᵀ columns`` for each configuration."""
     n_points, _, ambient_dim = points.shape
+    if n_points < 32:  # too few to repay building the larger matrix
+        return Matrices.transpose(points) @ columns
     products = Matrices.flatten(points) @ _spread(columns, ambient_dim)
     return gs.reshape(products, (n_points, ambient_dim, -1))
 
 
 def center(points: Array) -> Array:
     """Move the centroid of each configuration to the origin."""
-    _, k_landmarks, ambient_dim = points.shape
-    repeat = gs.tile(gs.eye(ambient_dim), (1, k_landmarks))
-    flat = Matrices.flatten(points)
-    flat = flat - (flat @ Matrices.transpose(repeat) / k_landmarks) @ repeat
-    return gs.reshape(flat, points.shape)
+    k_landmarks = points.shape[-2]
+    centroids = gs.ones((1, k_landmarks)) @ points / k_landmarks
+    # Broadcasting along so short an axis is slower than this copy.
+    return points - gs.tile(centroids, (k_landmarks, 1))
 
 
 def centroid_size(centered: Array) -> Array:

@@ -123,9 +123,7 @@ class SphereGeometry(Geometry):
     def _settle(self, frame: Array) -> Array:
         """Remove the rounding error that takes frames off the space."""
         if self.has_landmarks:
-            frame = procrustes.center(frame.reshape(-1, *self.shape)).reshape(
-                frame.shape
-            )
+            frame = procrustes.center(frame)
         frame[:, :1] = anchor = self._normalize(frame[:, :1])
         frame[:, 1:] -= self.scale(self.inner(frame[:, 1:], anchor, anchor), anchor)
         return frame

@@ -132,9 +132,7 @@ def assess_covariate(
     whitened, n_tested, effect = _prepare(linear, term, on)
     test = _Test.of(whitened, n_tested, compress(stacked(whitened.residuals)))
     statistic = test.ratios(np.arange(len(linear.labels))[None])[0]
-    null = np.concatenate(
-        draws.run(partial(_null_ratios, test), 4 * test.loadings.size)
-    )
+    null = np.concatenate(draws.run(partial(_null_ratios, test), test.loadings.size))
     odds = statistic * n_tested / (test.n_rows - test.loadings.shape[2])
     return PermutationResult(
         str(term),

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import blocks

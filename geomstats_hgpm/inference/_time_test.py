@@ -1,6 +1,7 @@
 """The paper's test that time is irrelevant: R² against that of permuted times."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,20 +11,19 @@ from sklearn.base import clone
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.geometry.operations import Geometry
+from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.inference._resampling import (
     Draws,
     compress,
     p_value,
     permutations,
-    track,
 )
 from geomstats_hgpm.inference._results import PermutationResult
 from geomstats_hgpm.learning._cohort import Sample
 from geomstats_hgpm.learning._observations import observe
 from geomstats_hgpm.learning.polynomial_regression import check_predictors
 from geomstats_hgpm.numerics.regression import fit_mean, fit_regressions
-from geomstats_hgpm.numerics.trajectories import Batch
+from geomstats_hgpm.numerics.variance_components import stacked, transposed
 
 
 def _permuted_scores(
@@ -63,40 +63,96 @@ def assess_regression(model: Any, X: Any, y: Any, draws: Draws) -> PermutationRe
     return PermutationResult("time", "change", score, pvalue, score, effect, null)
 
 
-def _project_batch(
-    base: Array,
-    n_permutations: int,
-    to_basis: Array,
-    geometry: Geometry,
-    batch: Batch,
-    subject_seeds: Array,
-) -> tuple[Array, Array]:
-    """Project each subject's change on its terms in time, as seen and as permuted.
+@dataclass(frozen=True)
+class _Group:
+    """Subjects with one number of visits, each centred on its own means."""
 
-    Returns each visit's squared change and then, with ``to_basis``, the projections on
-    that common basis summed over subjects; without, the squares of each subject's own.
-    """
-    points, squares = batch.points(), np.zeros(batch.weights.shape)
-    results: list[Array] = []
-    for subject, seed in enumerate(subject_seeds):
-        count = int(batch.weights[subject].sum())
-        changes = geometry.coordinates(
-            geometry.log(points[subject, :count], base), base
+    subjects: Array
+    terms: Array
+    """``[n_subjects, n_visits, n_terms]``"""
+    changes: Array
+    """``[n_subjects, n_visits, n_coordinates]``"""
+
+    def permuted_terms(self, count: int, rng: np.random.Generator | None) -> Array:
+        """Return the terms in ``count`` random orders, or without ``rng`` as they are."""
+        if rng is None:
+            return self.terms[None]
+        n_subjects, n_visits, _ = self.terms.shape
+        orders = permutations(n_visits, count * n_subjects, rng).reshape(
+            count, -1, n_visits
         )
-        changes, terms = changes - changes.mean(axis=0), batch.design[subject, :count]
-        squares[subject, :count] = lengths = np.sum(changes**2, axis=1)
-        order = np.lexsort([lengths, *terms.T])
-        changes, terms = changes[order], terms[order] - terms.mean(axis=0)
-        drawn = permutations(count, n_permutations, np.random.default_rng(seed))
-        orders = np.vstack([np.arange(count), drawn])
-        if to_basis is None:
-            basis, changes = np.linalg.qr(terms)[0], compress(changes)
-            projections = np.tensordot(basis[orders], changes, (1, 0))
-            results.append(np.einsum("bpd,bpd->b", projections, projections))
-        else:
-            projections = np.tensordot((terms @ to_basis)[orders], changes, (1, 0))
-            results[:] = [sum(results, projections)]
-    return squares, np.stack(results)
+        return self.terms[np.arange(n_subjects)[:, None], orders]
+
+
+def _groups(model: Any, sample: Sample, rank: Array) -> Iterator[_Group]:
+    """Yield the cohort in the tangent space at ``β_0``, in an order set by the data."""
+    visits, seen, base = sample.visits, sample.observations, model.intercept_
+    order, counts = np.argsort(visits.codes, kind="stable"), visits.counts
+    starts, design = np.cumsum(counts) - counts, model._design.time(visits.times)
+    for count in np.unique(counts[counts > 1]):
+        members = np.flatnonzero(counts == count)
+        members = members[rank[members].argsort()]
+        for part in blocks(len(members), count * base.size, 2**21):
+            rows = order[starts[members[part], None] + np.arange(count)]
+            logs = seen.geometry.log(seen.take(rows.ravel()), base)
+            changes = seen.geometry.coordinates(logs, base).reshape(*rows.shape, -1)
+            changes = changes - changes.mean(axis=1, keepdims=True)
+            by_time = np.lexsort([np.sum(changes**2, axis=2), visits.times[rows]])
+            each = np.arange(len(rows))[:, None]
+            terms = design[rows[each, by_time]]
+            terms -= terms.mean(axis=1, keepdims=True)
+            yield _Group(members[part], terms, changes[each, by_time])
+
+
+def _own_squares(groups: list[_Group], count: int, rng: Any) -> Array:
+    """Return what each subject's own polynomial explains, ``[count, n_subjects]``."""
+    fits = (
+        transposed(each.permuted_terms(count, rng)) @ each.changes for each in groups
+    )
+    return np.hstack([np.einsum("bnpd,bnpd->bn", fit, fit) for fit in fits])
+
+
+def _common_squares(
+    groups: list[_Group], changes: Array, count: int, rng: Any
+) -> Array:
+    """Return what one polynomial for all the subjects explains, ``[count, 1]``."""
+    parts = (each.permuted_terms(count, rng) for each in groups)
+    terms = np.hstack([part.reshape(count, -1, part.shape[-1]) for part in parts])
+    return np.sum(np.tensordot(terms, changes, axes=(1, 0)) ** 2, axis=(1, 2))[:, None]
+
+
+@dataclass(frozen=True)
+class _Statistic:
+    """Sums of squares that time explains, and those that there are to explain."""
+
+    explain: Callable[[int, Any], Array]
+    squares: Array
+    size: int
+    """How many numbers one permutation takes."""
+    subjects: Array = None
+
+    @classmethod
+    def of_own_fits(cls, groups: Iterable[_Group]) -> "_Statistic":
+        small = [
+            _Group(each.subjects, np.linalg.qr(each.terms)[0], compress(each.changes))
+            for each in groups
+        ]
+        return cls(
+            partial(_own_squares, small),
+            np.hstack([np.sum(each.changes**2, axis=(1, 2)) for each in small]),
+            sum(each.terms.size for each in small),
+            np.hstack([each.subjects for each in small]),
+        )
+
+    @classmethod
+    def of_common_fit(cls, groups: Iterable[_Group]) -> "_Statistic":
+        groups = list(groups)
+        changes = compress(np.vstack([stacked(each.changes) for each in groups]))
+        terms = np.vstack([stacked(each.terms) for each in groups])
+        to_basis = np.linalg.pinv(np.linalg.qr(terms, mode="r"), 1e-10)
+        small = [_Group(each.subjects, each.terms @ to_basis, None) for each in groups]
+        squares = np.array([np.vdot(changes, changes)])
+        return cls(partial(_common_squares, small, changes), squares, terms.size)
 
 
 def assess_cohort(
@@ -109,50 +165,36 @@ def assess_cohort(
     """
     model, sample = clone(model), Sample.read(model, X, y)
     totals, visits = model._fit(sample)[0].totals, sample.visits
-    terms = pd.DataFrame(model._design.time(visits.times))
-    terms = (terms - terms.groupby(visits.codes).transform("mean")).to_numpy()
-    own = model.method_ == "two-stage" and visits.counts.min() > 1 + terms.shape[1]
-    if not terms.size or np.abs(terms).max() < 1e-12:
+    n_terms = len(model._design.time.names)
+    if not n_terms or X[model.time].groupby(visits.codes).nunique().max() < 2:
         raise ValueError(
             "Too few visits, or no term, to test time: it needs a degree of at least 1 "
             "and subjects that were seen at two times."
         )
-    to_basis = None if own else np.linalg.pinv(np.linalg.qr(terms, mode="r"), 1e-10)
-    rank = visits.rank_subjects(totals / (totals.mean() or 1.0))
-    subject_seeds = np.array(draws.seeds(len(rank)))[rank]
+    groups = _groups(
+        model, sample, visits.rank_subjects(totals / (totals.mean() or 1.0))
+    )
+    own = model.method_ == "two-stage" and visits.counts.min() > 1 + n_terms
+    statistic = (
+        _Statistic.of_own_fits(groups) if own else _Statistic.of_common_fit(groups)
+    )
+    explain, squares = statistic.explain, statistic.squares
 
-    func = partial(_project_batch, model.intercept_, draws.count, to_basis)
-    trajectories = sample.trajectories(model._design.time)
-    trajectories = replace(trajectories, n_jobs=draws.n_jobs or model.n_jobs)
-    results = trajectories.each(func, subject_seeds)
-    squares = np.zeros(len(rank))
-    parts: list[Any] = []
-    for batch, (by_visit, part) in track(
-        results, len(trajectories.batches), draws.progress, draws.name
-    ):
-        squares[batch.subjects] = by_visit.sum(axis=1)
-        parts = [*parts, (batch.subjects, part)] if own else [sum(parts, part[0])]
-    floor = visits.counts * trajectories.geometry.resolution(model.intercept_) ** 2
-    varies, table = squares > floor, None
+    floor = len(X) * sample.observations.geometry.resolution(model.intercept_) ** 2
+    varies = squares > floor
+    seen, null = (
+        explain(1, None)[0] * varies,
+        np.vstack(draws.run(explain, statistic.size)) * varies,
+    )
+    scores = null.sum(axis=1) / (squares.sum() or 1.0)
+    score, table = float(seen.sum() / (squares.sum() or 1.0)), None
     if own:
-        explained = np.zeros((1 + draws.count, len(rank)))
-        for subjects, part in parts:
-            explained[:, subjects] = part.T * varies[subjects]
-        columns = {
-            "r_squared": explained[0] / np.where(varies, squares, np.nan),
-            "pvalue": p_value(explained[0], explained[1:]),
-        }
-        table, explained = pd.DataFrame(columns, visits.labels), explained.sum(axis=1)
-    else:
-        explained = np.sum(parts[0] ** 2, axis=(1, 2)) * varies.any()
-    scores = explained / (squares.sum() or 1.0)
+        shares = seen / np.where(varies, squares, np.nan)
+        columns = {"r_squared": shares, "pvalue": p_value(seen, null)}
+        table = pd.DataFrame(columns, visits.labels[statistic.subjects]).reindex(
+            visits.labels
+        )
+    pvalue, effect = float(p_value(score, scores)), float(np.sqrt(seen.sum() / len(X)))
     return PermutationResult(
-        str(model.time),
-        "change",
-        float(scores[0]),
-        float(p_value(scores[0], scores[1:])),
-        float(scores[0]),
-        float(np.sqrt(explained[0] / len(terms))),
-        scores[1:],
-        table,
+        str(model.time), "change", score, pvalue, score, effect, scores, table
     )

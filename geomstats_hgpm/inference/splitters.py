@@ -25,18 +25,18 @@ def _rank_times(visits: Visits) -> tuple[Array, Array]:
     )
 
 
-def _fingerprints(visits: Visits, y: Any) -> Array:
-    """Tell apart subjects with the same visits, by a number that pose does not change."""
+def _rank_subjects(visits: Visits, y: Any) -> Array:
+    """Rank subjects by their visits, then by a number of their first that pose keeps."""
+    if y is None:
+        return visits.rank_subjects(np.zeros(len(visits.labels)))
     rows = np.flatnonzero(_rank_times(visits)[0] == 0)
-    points = Rows(
-        y if hasattr(y, "dtype") and not hasattr(y, "iloc") else np.asarray(y), rows
-    ).read()
+    is_array = hasattr(y, "shape") and not hasattr(y, "iloc")
+    points = Rows(y if is_array else np.asarray(y), rows).read()
     if points.ndim == 3:
         radii = np.sum((points - points.mean(axis=1, keepdims=True)) ** 2, axis=2)
         points = radii / radii.sum(axis=1, keepdims=True)
-    return np.bincount(
-        visits.codes[rows], np.nan_to_num(points.reshape(len(rows), -1)[:, 0])
-    )
+    first = np.nan_to_num(points.reshape(len(rows), -1)[:, 0])
+    return visits.rank_subjects(np.bincount(visits.codes[rows], first))
 
 
 class _CohortSplitter(BaseCrossValidator):
@@ -88,9 +88,7 @@ class HeldOutSubjects(_CohortSplitter):
         visits = read_visits(X, self.subject, self.time)
         if (count := len(visits.labels)) < self.n_splits:
             raise ValueError(f"Too few subjects for {self.n_splits} folds: {count}.")
-        rank = visits.rank_subjects(
-            np.zeros(count) if y is None else _fingerprints(visits, y)
-        )
+        rank = _rank_subjects(visits, y)
         shuffled = np.random.default_rng(self.random_state).permutation(count)
         return shuffled[rank][visits.codes] % self.n_splits
 
@@ -98,7 +96,8 @@ class HeldOutSubjects(_CohortSplitter):
 class HeldOutVisits(_CohortSplitter):
     """Hold out every ``n_splits``-th time of each subject, to judge the degree in time.
 
-    A subject's only time is never held out, and repeats at one time go together.
+    Subjects take turns, so that the training rows of a fold cover every time. A
+    subject's only time is never held out, and repeats at one time go together.
 
     Parameters
     ----------
@@ -116,11 +115,13 @@ class HeldOutVisits(_CohortSplitter):
 
     def _folds(self, X: pd.DataFrame, y: Any) -> Array:
         check_count("n_splits", self.n_splits, least=2)
-        rank, count = _rank_times(read_visits(X, self.subject, self.time))
+        visits = read_visits(X, self.subject, self.time)
+        rank, count = _rank_times(visits)
         if count.max() < self.n_splits:
             raise ValueError(
                 f"Too few visits for {self.n_splits} folds: no subject has over {count.max()}."
             )
+        rank += _rank_subjects(visits, y)[visits.codes]
         return np.where(count > 1, rank % self.n_splits, -1)
 
 

@@ -8,7 +8,7 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning._observations import Observations
 from geomstats_hgpm.numerics import chunks
-from geomstats_hgpm.numerics.regression import MAX_ITER, TOLERANCE, fit_mean
+from geomstats_hgpm.numerics.regression import MAX_ITER, fit_mean
 
 
 def explained(residual: Array, total: Array, floor: Array) -> Array:
@@ -37,7 +37,9 @@ def total_squares(observations: Observations) -> tuple[float, float]:
         tasks = [(geometry, mean, observations.loader(rows)) for rows in parts]
         pulls = zip(*chunks.run(_pull_to, tasks, observations.n_jobs), strict=True)
         total, pull = map(sum, pulls)
-        if geometry.inner(pull, pull, mean).sum() / count <= TOLERANCE * total + floor:
+        gain = geometry.inner(pull, pull, mean).sum() / count
+        total -= gain
+        if gain <= 1e-9 * total + floor:
             break
         mean = geometry.move(mean, pull / count)
     return float(total), floor

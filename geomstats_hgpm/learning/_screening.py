@@ -9,7 +9,6 @@ from scipy.cluster.vq import vq
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry import procrustes
-from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.learning._observations import Observations
 from geomstats_hgpm.learning._visits import Visits, enumerate_some
 
@@ -59,24 +58,37 @@ def _is_scrambled(shape: Array, expected: Array, ordinary: float) -> bool:
     return bool(np.any(is_swap & stands_out))
 
 
-def _unlike_the_mean(observations: Observations, to_mean: Array) -> Array:
-    """Check the shapes that lie far from the mean."""
-    flagged, ordinary = np.zeros(len(to_mean), dtype=bool), float(np.median(to_mean))
-    far, mean = (
-        np.flatnonzero(to_mean > _FAR * ordinary + _NEGLIGIBLE),
-        observations.reference,
-    )
-    for part in blocks(len(far), mean.size):
-        shapes = observations.take(far[part])
-        flagged[far[part]] = [_is_scrambled(shape, mean, ordinary) for shape in shapes]
-    return flagged
+def _worst_first(
+    badness: Array, flagged: Array, check: Callable[[int], bool]
+) -> list[int]:
+    """Flag, in place, the rows that fail a check, until several in a row have passed."""
+    order, found, n_passed = np.argsort(-badness), [], 0
+    for row in order[~flagged[order]]:
+        if check(row):
+            found.append(row)
+            flagged[row], n_passed = True, 0
+        elif (n_passed := n_passed + 1) == _PATIENCE:
+            break
+    return found
+
+
+def _unlike_the_mean(
+    observations: Observations, to_mean: Array, flagged: Array
+) -> None:
+    """Flag, in place, the distant shapes that relabelling would bring near the mean."""
+    mean, ordinary = observations.reference, float(np.median(to_mean))
+
+    def check(row: int) -> bool:
+        is_far = to_mean[row] > _FAR * ordinary + _NEGLIGIBLE
+        return is_far and _is_scrambled(observations.take([row])[0], mean, ordinary)
+
+    _worst_first(to_mean, flagged, check)
 
 
 def _unlike_their_neighbours(
     observations: Observations, visits: Visits, residuals: Array, flagged: Array
-) -> Array:
-    """Check the poorest fits against the nearest visits, until several in a row pass."""
-    flagged, found, n_passed = flagged.copy(), [], 0
+) -> None:
+    """Flag, in place, the poor fits that relabelling would bring near the next visits."""
 
     def check(row: int) -> bool:
         others = np.flatnonzero((visits.codes == visits.codes[row]) & ~flagged)
@@ -90,16 +102,9 @@ def _unlike_their_neighbours(
         share = np.clip(near / (near - far), -1, 1) if near != far else 0.5
         return _is_scrambled(shape, first + share * (second - first), 0.0)
 
-    order = np.argsort(-residuals)
-    for row in order[~flagged[order]]:
-        if check(row):
-            found.append(row)
-            flagged[row], n_passed = True, 0
-        elif (n_passed := n_passed + 1) == _PATIENCE:
-            break
+    found = _worst_first(residuals, flagged, check)
     # A sound visit looks wrong beside a swapped one, until that one is set aside.
     flagged[found] = [check(row) for row in found]
-    return flagged
 
 
 def screen(
@@ -128,9 +133,10 @@ def screen(
     if observations.cross is not None and len(observations) >= 3:
         to_mean, _ = _squared_chords(observations.cross)
         mirrored = _mirrored(observations, to_mean)
-        flagged = mirrored | _unlike_the_mean(observations, to_mean)
+        flagged = mirrored.copy()
+        _unlike_the_mean(observations, to_mean, flagged)
         if residuals is not None:
-            flagged = _unlike_their_neighbours(observations, visits, residuals, flagged)
+            _unlike_their_neighbours(observations, visits, residuals, flagged)
         problems[flagged], problems[mirrored] = "correspondence", "mirrored"
     rows = np.flatnonzero(problems != "")
     if len(rows):

@@ -77,7 +77,7 @@ class Trajectories:
                 batches.append(Batch(subjects, rows, weights, design[rows], load))
         return cls(geometry, tuple(batches), counts, n_jobs)
 
-    def each(
+    def _each(
         self, func: Callable[..., Any], *by_subject: Any
     ) -> Iterator[tuple[Batch, Any]]:
         """Yield each batch with ``func(geometry, batch, *its part of by_subject)``."""
@@ -90,12 +90,12 @@ class Trajectories:
         return zip(self.batches, chunks.run(func, tasks, self.n_jobs), strict=True)
 
     def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
-        """Gather what `each` yields: an array by visit, then arrays by subject.
+        """Gather what ``func`` returns for each batch: an array by visit, then arrays by subject.
 
         The first comes back by row of the table, and the rest over all the subjects.
         """
         by_row, gathered = np.empty(self.counts.sum()), None
-        for batch, (by_visit, *parts) in self.each(func, *by_subject):
+        for batch, (by_visit, *parts) in self._each(func, *by_subject):
             by_row[batch.rows[batch.weights > 0]] = by_visit[batch.weights > 0]
             if len(self.batches) == 1:
                 return by_row, *parts

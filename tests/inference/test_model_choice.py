@@ -58,6 +58,14 @@ def test_held_out_visits_leave_every_subject_in_training_and_keep_repeats_togeth
         assert not visits[test].isin(visits[train]).any()
 
 
+def test_training_rows_cover_every_shared_time():
+    table = visit_table(6)
+    assert all(
+        table["time"][train].nunique() == 5
+        for train, _ in HeldOutVisits(5).split(table)
+    )
+
+
 def test_the_last_visit_is_the_latest():
     [(_, test)] = LastVisit().split(RAGGED)
     assert_array_equal(
