@@ -169,7 +169,7 @@ def _add_fit(parser: _Parser) -> None:
     add(
         "--method",
         choices=["auto", "two-stage", "mixed"],
-        help="default: two-stage if all subjects share their times, else mixed",
+        help="default: two-stage if all subjects share many times, else mixed",
     )
     add("--size", dest="include_size", action="store_true", help="model size too")
     add(
@@ -315,7 +315,7 @@ def _options() -> set[str]:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"{PROGRAM}: warning: {_one_line(message)}", file=sys.stderr)
+    print(f"{PROGRAM}: warning:", *str(message).split(), file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -124,7 +124,9 @@ def test_predict_writes_meshes_that_read_back_as_a_cohort(run, cohort, tmp_path)
     io.save_model(model.fit(cohort.table, cohort.points), "model.hgpm")
     run("predict model.hgpm --times 0 1 --set rvf 1 --set subject s01 new --out shapes")
     found = io.read_cohort("shapes/predicted.csv")
-    assert found.table["level"].tolist() == ["subject"] * 2 + ["population"] * 2
+    assert (
+        found.table["prediction_level"].tolist() == ["subject"] * 2 + ["population"] * 2
+    )
     np.testing.assert_allclose(found.points, model.predict(found.table))
     np.testing.assert_allclose(
         io.read_cohort("shapes/predictions.csv").points, found.points
@@ -133,7 +135,7 @@ def test_predict_writes_meshes_that_read_back_as_a_cohort(run, cohort, tmp_path)
     assert (
         printed.err.count("\n") == 1 and "warning: The covariates RVF=40" in printed.err
     )
-    printed = run("fit shapes/predicted.csv --lazy --where level population")
+    printed = run("fit shapes/predicted.csv --lazy --where prediction_level population")
     assert printed.err == "Fitting 2 observations ...\n"
 
 

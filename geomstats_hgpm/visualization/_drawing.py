@@ -73,10 +73,10 @@ def checked_shapes(shapes: Array, axes: tuple[str, ...]) -> Array:
     return shapes
 
 
-def color_scale(values: Array) -> ScalarMappable:
+def color_scale(values: Array, vmax: float | None = None) -> ScalarMappable:
     """Return colours that span the finite values, and zero; the others are grey."""
     finite = np.asarray(values)[np.isfinite(values)]
-    low, high = finite.min(initial=0), finite.max(initial=0)
+    low, high = finite.min(initial=0), finite.max(initial=0) if vmax is None else vmax
     colormap = colormaps[COLORMAP].with_extremes(bad="#DDDDDD")
     return ScalarMappable(Normalize(low, high if high > low else low + 1), colormap)
 

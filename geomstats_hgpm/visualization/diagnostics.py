@@ -100,14 +100,15 @@ def plot_residuals(
     lower, upper = distance.quantile([0.25, 0.75])
     far = table[distance > upper + 3 * (upper - lower)]
     worst = far.sort_values("distance", ascending=False).drop_duplicates("subject")
-    # Names at one height would print over each other.
-    worst = worst[~(-worst["distance"].diff() < 0.04 * distance.max())]
+    height = np.inf
     for visit in worst.head(n_named).itertuples():
-        place, side = (visit.time, visit.distance), 1 - 2 * (visit.time > time.mean())
-        ax.plot(*place, "o", color=RED, ms=4)
+        # Names at one height would print over each other.
+        height = min(visit.distance, height - 0.055 * distance.max())
+        side = 1 - 2 * (visit.time > time.mean())
+        ax.plot(visit.time, visit.distance, "o", color=RED, ms=4)
         ax.annotate(
             literal(visit.subject),
-            place,
+            (visit.time, height),
             (5 * side, 0),
             textcoords="offset points",
             size=8,
@@ -116,9 +117,9 @@ def plot_residuals(
         )
     label_time(ax)
     ax.set_ylabel("Distance from the fit")
-    ax.set_ylim(0, 1.08 * distance.max() or 1)
+    ax.set_ylim(0, 1.22 * distance.max() or 1)
     entries = {"Visit": visits, "Median": trend}
-    add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
+    add_legend(ax, entries, loc="upper right", ncols=2)
     return ax
 
 
@@ -147,7 +148,8 @@ def plot_influence(
         ax.text(
             0, place, " infinite: a term rests on it", color=RED, size=8, va="center"
         )
-    median = ax.axvline(influence.median(), color=DARK, ls="--", lw=1)
+    median = ax.vlines(influence.median(), -0.5, len(places), color=DARK, ls="--", lw=1)
+    ax.set_ylim(-0.5 - 0.12 * len(places), len(places) - 0.4)
     ax.set_yticks(places, [literal(name) for name in largest.index], size="small")
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set(xlabel=literal(label), ylabel="Subject")
@@ -183,7 +185,8 @@ def plot_band(
     label_time(ax)
     ax.set_ylabel(literal(label or name))
     entries = {"Estimate": line, f"Simultaneous {100 * band.confidence:g}% band": area}
-    add_legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
+    ax.set_ylim(top=ax.get_ylim()[1] + 0.13 * np.ptp(ax.get_ylim()))
+    add_legend(ax, entries, loc="upper right", ncols=2)
     return ax
 
 

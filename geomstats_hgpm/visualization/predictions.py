@@ -115,7 +115,7 @@ class SavedResults:
         asked = [model.subject, model.time, *self.covariates]
         rows = X[[name for name in dict.fromkeys(asked) if name in X]]
         level = level if model.subject in X else "population"
-        rows = rows.assign(level=self._levels(X, level))
+        rows = rows.assign(prediction_level=self._levels(X, level))
         if isinstance(model, TimeShiftModel) and self.score_names:
             found = model.forecast(X, confidence, level)
             parts = {"": found.mean, "_lower": found.lower, "_upper": found.upper}

@@ -238,7 +238,10 @@ def _crop_plateaus(ax: Axes, times: Array, steps: Array, curve: Array) -> None:
         low, high = kept.min() - np.ptp(kept) / 25, kept.max() + np.ptp(kept) / 25
         n_hidden = np.sum((times < low) | (times > high))
         ax.set_xlim(low, high)
-        ax.set_title(f"Visits beyond the axis: {n_hidden}", loc="right", size="x-small")
+        corner = 0.99, 0.97 if curve[-1] < curve[0] else 0.03
+        text = f"Visits beyond\nthe axis: {n_hidden}"
+        side = "top" if corner[1] > 0.5 else "bottom"
+        ax.annotate(text, corner, xycoords="axes fraction", size=7, ha="right", va=side)
 
 
 def _scatter_by(

@@ -38,6 +38,7 @@ def plot_shape(
     values: Array = None,
     *,
     label: str = "Value",
+    vmax: float | None = None,
     view: View | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -51,6 +52,8 @@ def plot_shape(
         NaN is grey.
     label : str
         Of the colour bar.
+    vmax : float, optional
+        The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
     """
@@ -62,10 +65,10 @@ def plot_shape(
             f"its shape is {shown.shape}."
         )
     sheet = Sheet((shape @ (view or View()).matrix(shape))[None, None], faces)
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(shown)
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(shown, vmax)
     sheet.draw(ax, scale.to_rgba(shown)[None, None])
     if values is not None:
-        add_colorbar(ax, scale, label)
+        _add_scale(ax, scale, label, shown)
     return ax
 
 
@@ -76,6 +79,7 @@ def plot_shapes_over_time(
     *,
     reference: Array = None,
     label: str | None = None,
+    vmax: float | None = None,
     view: View | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -93,6 +97,8 @@ def plot_shapes_over_time(
         The shape to measure from, or one for each time. By default, a row's first.
     label : str, optional
         Of the colour bar.
+    vmax : float, optional
+        The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
     """
@@ -109,12 +115,12 @@ def plot_shapes_over_time(
     distances = np.linalg.norm(points - origins, axis=-1)
     matrix = (view or View()).matrix(points.mean(axis=(0, 1)))
     sheet = Sheet(points @ matrix, faces)
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(distances)
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(distances, vmax)
     sheet.draw(ax, _rgba(scale, distances), origins @ matrix)
     _name_cells(ax, _rounded(times), list(rows))
     ax.set_xlabel("Time")
     start = "first shape" if reference is None else "reference"
-    add_colorbar(ax, scale, label or f"Distance from {start}")
+    _add_scale(ax, scale, label or f"Distance from {start}", distances)
     return ax
 
 
@@ -128,6 +134,7 @@ def plot_covariate_grid(
     levels: Mapping[Hashable, Sequence[Any]] | None = None,
     size: float = 1.0,
     label: str = "Distance from typical shape",
+    vmax: float | None = None,
     view: View | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -153,6 +160,8 @@ def plot_covariate_grid(
         A factor for the predictions, such as the mean centroid size in millimetres.
     label : str
         Of the colour bar.
+    vmax : float, optional
+        The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
     """
@@ -179,14 +188,13 @@ def plot_covariate_grid(
     matrix = (view or View()).matrix(middle)
     sheet = Sheet(points @ matrix, faces, headroom=0.14)
     # A wild extrapolation must not wash out the colours of the supported cells.
-    scale = color_scale(distances[counts > 0] if counts.any() else distances)
+    scale = color_scale(distances[counts > 0] if counts.any() else distances, vmax)
     ax = axes_for(ax, sheet.figure_size)
     sheet.draw(ax, _rgba(scale, distances), middle @ matrix)
     _mark_support(ax, counts)
     _name_cells(ax, shown[columns], shown.get(rows, [""]))
     ax.set(xlabel=literal(columns), ylabel="" if rows is None else literal(rows))
-    is_clipped = distances.max() > scale.get_clim()[1]
-    add_colorbar(ax, scale, label, extend="max" if is_clipped else "neither")
+    _add_scale(ax, scale, label, distances)
     return ax
 
 
@@ -197,6 +205,7 @@ def plot_significance(
     alpha: float = 0.05,
     size: float = 1.0,
     label: str = "Effect",
+    vmax: float | None = None,
     view: View | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -214,6 +223,8 @@ def plot_significance(
         A factor for the effects, such as the mean centroid size in millimetres.
     label : str
         Of the colour bar.
+    vmax : float, optional
+        The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
     """
@@ -224,7 +235,7 @@ def plot_significance(
     views = [replace(view, azimuth=view.azimuth + turn) for turn in turns]
     sheet = Sheet(np.array([[shape @ each.matrix(shape) for each in views]]), faces)
     effect, is_significant = size * np.asarray(result.effect), result.pvalues <= alpha
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(effect)
+    ax, scale = axes_for(ax, sheet.figure_size), color_scale(effect, vmax)
     colors = scale.to_rgba(np.where(is_significant, effect, np.nan))
     sheet.draw(ax, np.broadcast_to(colors, (1, len(turns), *colors.shape)))
     if len(turns) > 1:
@@ -233,8 +244,13 @@ def plot_significance(
         f"{is_significant.sum()} of {len(shape)} points have family-wise "
         f"$p$ ≤ {alpha:g}; the rest are grey"
     )
-    add_colorbar(ax, scale, label)
+    _add_scale(ax, scale, label, effect)
     return ax
+
+
+def _add_scale(ax: Axes, scale: Any, label: str, values: Array) -> None:
+    is_clipped = np.any(values > scale.get_clim()[1])
+    add_colorbar(ax, scale, label, extend="max" if is_clipped else "neither")
 
 
 def _rgba(scale: Any, values: Array) -> Array:

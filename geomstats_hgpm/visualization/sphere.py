@@ -21,7 +21,6 @@ from geomstats_hgpm.visualization._style import (
 )
 
 _FEW_CURVES = 12
-_FEW_POINTS = 60
 
 
 def plot_sphere(
@@ -72,7 +71,7 @@ def plot_sphere(
         entries[name] = _draw(ax, broken @ frame, **style)
     for index, (name, each) in enumerate(dots.items()):
         style = series_style(index) | {"color": next(colors) if index else RED}
-        size = 6 if len(each) <= _FEW_POINTS else 2
+        size = np.clip(40 / len(each) ** 0.5, 2.5, 6)
         style = {"ms": size, "mec": "white", "mew": size / 12} | style
         entries[name] = _draw(
             ax, each @ frame, ls="", zorder=4 + 1 / (index + 1), **style
@@ -145,7 +144,9 @@ def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> No
         if labelled and len(room):
             across = int(signs == "WE")
             start = room[room[:, across].argmin()]
-            if start[across] < inner[0, across] + np.ptp(inner[:, across]) / 5:
+            shares = (start - inner[0]) / np.ptp(inner, axis=0)
+            # The lower left corner is kept for the longitudes.
+            if shares[across] < 0.2 and (across or shares[1] > 0.06):
                 text = f"{abs(angle):g}°{signs[int(angle > 0)] if angle else ''}"
                 align = "center" if across else "left"
                 ax.annotate(text, start, size=7, color="#666666", ha=align, va="center")

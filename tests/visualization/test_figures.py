@@ -57,6 +57,12 @@ def test_landmarks_are_coloured_by_distance_from_the_first_shape(ax):
     assert ax.child_axes[0].get_ylim() == (0, 5)
 
 
+def test_a_shared_colour_scale_saturates_past_its_top(ax):
+    viz.plot_shape(KITE, values=[0, 1, 2, 9], vmax=2, ax=ax)
+    colors = landmark_dots(ax)[0].get_facecolors()
+    np.testing.assert_allclose(colors, VIRIDIS([0, 0.5, 1, 1]))
+
+
 def test_shapes_are_undistorted_and_share_one_scale(ax):
     viz.plot_shapes_over_time({"a": [KITE], "b": [2 * KITE]}, [0], ax=ax)
     render(ax)
