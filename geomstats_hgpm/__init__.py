@@ -31,6 +31,7 @@ _HOMES = {
     "residuals": "inference",
     "read_cohort": "io.cohort",
     "load_model": "io.persistence",
+    "write_results": "visualization.results",
     "save_model": "io.persistence",
 }
 

@@ -58,7 +58,7 @@ def center(points: Array) -> Array:
     k_landmarks = points.shape[-2]
     centroids = gs.ones((1, k_landmarks)) @ points / k_landmarks
     # Broadcasting along so short an axis is slower than this copy.
-    return points - gs.tile(centroids, (k_landmarks, 1))
+    return points - gs.repeat(centroids, k_landmarks, axis=-2)
 
 
 def centroid_size(centered: Array) -> Array:

@@ -39,9 +39,6 @@ class Sample:
             )
         visits = read_visits(X, model.subject, model.time)
         names = covariate_names(model)
-        for name in model.ordinal or ():
-            if name not in X.columns:
-                raise ValueError(f"ordinal names {name!r}, which is no column of X.")
         covariates = subject_covariates(X, visits, names, model.covariate_visit)
         points = observe(geometry, y, visits.describe, reference, len(X), model.n_jobs)
         return cls(visits, covariates, points)

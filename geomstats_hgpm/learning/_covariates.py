@@ -188,6 +188,12 @@ class CovariateDesign:
         check_choice("covariate_basis", basis, ("polynomial", "spline", "kernel"))
         check_count("n_covariate_knots", n_knots, least=2)
         grades = ordinal or {}
+        spellings = {str(name).casefold().strip(): name for name in frame}
+        for name in grades:
+            if (meant := spellings.get(str(name).casefold().strip(), name)) != name:
+                raise ValueError(
+                    f"ordinal names {name!r}, but the column is {meant!r}."
+                )
         covariates = tuple(
             Covariate.learn(frame[name], grades.get(name)) for name in frame
         )

@@ -82,7 +82,7 @@ class _Pace:
         """Take the sum of squares of a proposed step, and of the residuals."""
         growing, self.previous = not change < self.previous, change
         self.rate = max(self.rate / 2, 0.05) if growing else min(1.0, self.rate * 1.2)
-        return change <= TOLERANCE**2 * residual + self.floor
+        return bool(change <= TOLERANCE**2 * residual + self.floor)
 
 
 def _squares(array: Array) -> float:

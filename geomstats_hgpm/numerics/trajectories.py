@@ -90,7 +90,7 @@ class Trajectories:
         return zip(self.batches, chunks.run(func, tasks, self.n_jobs), strict=True)
 
     def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
-        """Gather what ``func`` returns for each batch: an array by visit, then arrays by subject.
+        """Call ``func`` on each batch, for an array by visit, then arrays by subject.
 
         The first comes back by row of the table, and the rest over all the subjects.
         """
