@@ -52,9 +52,8 @@ class Draws:
 
         The blocks and their seeds follow from the problem alone, never from ``n_jobs``.
         """
-        counts = [
-            len(range(self.count)[part]) for part in blocks(self.count, size, 2**20)
-        ]
+        parts = blocks(self.count, max(size, 2**12), 2**20)
+        counts = [len(range(self.count)[part]) for part in parts]
         rngs = map(np.random.default_rng, self.seeds(len(counts)))
         results = chunks.run(func, list(zip(counts, rngs, strict=True)), self.n_jobs)
         return list(track(results, len(counts), self.progress, self.name))

@@ -10,6 +10,7 @@ from geomstats_hgpm.learning._cohort import Sample
 from geomstats_hgpm.learning._cohort_design import CohortDesign
 from geomstats_hgpm.learning._methods import is_determined
 from geomstats_hgpm.learning._scoring import explained
+from geomstats_hgpm.learning._visits import find_labels
 from geomstats_hgpm.numerics.mixed import shrink_subjects
 from geomstats_hgpm.numerics.population import Population
 from geomstats_hgpm.numerics.variance_components import Variances
@@ -76,25 +77,10 @@ class Subjects:
             converged &= bool(fit.converged.all())
         return cls.of(sample, frames, squared_dist, totals), converged
 
-    def find(self, labels: pd.Series) -> Array:
-        """Return each label's position, or −1 for a stranger."""
-        known = self.table.index
-        codes = known.get_indexer(pd.Index(labels, tupleize_cols=False))
-        strangers = pd.unique(labels[codes < 0])
-        alike = pd.Index(strangers, tupleize_cols=False).map(str).isin(known.map(str))
-        if alike.any():
-            label = strangers[alike.argmax()]
-            raise ValueError(
-                f"Subject {label} is a {type(label).__name__} here, but was of another "
-                "type in the fit. Give the labels as they were given then."
-            )
-        return codes
-
     def updated(self, new: "Subjects") -> "Subjects":
         """Add subjects, replacing those of the same label."""
-        kept = np.setdiff1d(
-            np.arange(len(self.table)), self.find(new.table.index.to_series())
-        )
+        replaced = find_labels(self.table.index, new.table.index)
+        kept = np.setdiff1d(np.arange(len(self.table)), replaced)
         table = (
             pd.concat([self.table.iloc[kept], new.table]) if len(kept) else new.table
         )

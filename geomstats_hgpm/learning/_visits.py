@@ -76,6 +76,20 @@ def factorize(values: pd.Series) -> tuple[Array, pd.Index]:
     return codes, labels
 
 
+def find_labels(known: pd.Index, labels: Any) -> Array:
+    """Return each label's position among the known subjects, or −1 for a stranger."""
+    labels = pd.Index(labels, tupleize_cols=False)
+    codes = known.get_indexer(labels)
+    strangers = labels[codes < 0].unique()
+    if len(strangers) and (alike := strangers.map(str).isin(known.map(str))).any():
+        label = strangers[alike.argmax()]
+        raise ValueError(
+            f"Subject {label} is a {type(label).__name__} here, but was of another type "
+            "in the fit. Give the labels as they were given then."
+        )
+    return codes
+
+
 def column(X: Any, name: Hashable, role: str) -> pd.Series:
     """Return a column of a table, or say what the table lacks."""
     if not isinstance(X, pd.DataFrame):

@@ -33,7 +33,7 @@ from geomstats_hgpm.learning._observations import observe
 from geomstats_hgpm.learning._scoring import explained, total_squares
 from geomstats_hgpm.learning._screening import screen
 from geomstats_hgpm.learning._subjects import Subjects
-from geomstats_hgpm.learning._visits import column, read_times, read_visits
+from geomstats_hgpm.learning._visits import column, find_labels, read_times, read_visits
 from geomstats_hgpm.numerics.population import evaluate_rows
 from geomstats_hgpm.numerics.trajectories import Trajectories
 from geomstats_hgpm.numerics.two_stage import Hierarchy
@@ -220,7 +220,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         check_choice("level", level, ("subject", "population"))
         codes, known = np.full(len(X), -1), self._subjects.frames[:0]
         if level == "subject" and self.subject in X.columns:
-            codes = self._subjects.find(column(X, self.subject, "subject"))
+            codes = find_labels(self.subjects_, column(X, self.subject, "subject"))
             used, codes[codes >= 0] = np.unique(codes[codes >= 0], return_inverse=True)
             known = self._subjects.frames[used]
         if not (unseen := codes < 0).any():

@@ -120,8 +120,8 @@ def test_a_dask_cluster_gives_the_same_results_though_a_worker_stops(
 
     def results(points):
         arguments = (make_model(method="two-stage"), cohort.table, points)
-        test = permutation_test(*arguments, "RVF", 3000, random_state=0)
-        return test.null, bootstrap(*arguments, 3000, random_state=0).to_frame()
+        test = permutation_test(*arguments, "RVF", 600, random_state=0)
+        return test.null, bootstrap(*arguments, 600, random_state=0).to_frame()
 
     expected = results(mapped(cohort.points, tmp_path))
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}

@@ -5,12 +5,14 @@ import statsmodels.formula.api as smf
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.method_comparison import held_out_error, population_error
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import LastVisit, read_cohort
 from geomstats_hgpm.datasets import load_storms
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.numerics import mixed
 from tests.helpers import SPACES, cohort_points, visit_table
 
 LINE = Euclidean(1)
@@ -49,15 +51,15 @@ def test_unbalanced_data_agree_with_statsmodels(seed):
 def test_on_balanced_flat_data_both_methods_give_one_population():
     table = visit_table(30)
     y = cohort_points(Euclidean(3), table)
-    paper, mixed = (
+    paper, shrunk = (
         Model(Euclidean(3), 1, ["dose", "sex"], method=method).fit(table, y)
         for method in ("two-stage", "mixed")
     )
-    assert_allclose(mixed.coef_, paper.coef_, atol=1e-12)
+    assert_allclose(shrunk.coef_, paper.coef_, atol=1e-12)
     assert_allclose(
-        mixed.random_effects_covariance_, paper.random_effects_covariance_, atol=1e-8
+        shrunk.random_effects_covariance_, paper.random_effects_covariance_, atol=1e-8
     )
-    assert mixed.noise_std_ == pytest.approx(paper.noise_std_, rel=1e-6)
+    assert shrunk.noise_std_ == pytest.approx(paper.noise_std_, rel=1e-6)
 
 
 @pytest.mark.parametrize("name", SPACES)
@@ -97,6 +99,14 @@ def test_it_converges_on_all_the_storm_tracks(degree):
     )
     assert model.converged_
     assert model.score(storms.table, storms.points) > {1: 0.9, 3: 0.99}[degree]
+
+
+def test_stopping_short_is_reported(monkeypatch):
+    monkeypatch.setattr(mixed, "MAX_ITER", 1)
+    table, sphere = visit_table(10, staggered=True), Hypersphere(2)
+    with pytest.warns(ConvergenceWarning, match="mixed fit stopped short"):
+        model = Model(sphere).fit(table, cohort_points(sphere, table))
+    assert (model.converged_, model.n_iter_) == (False, 1)
 
 
 def test_on_sparse_shapes_the_default_is_nearer_the_truth_than_two_stage():
