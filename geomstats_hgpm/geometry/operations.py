@@ -153,27 +153,36 @@ class Geometry:
         """Return the distance below which these points differ by rounding alone."""
         return 1e-13
 
-    def _dual_bases(self, base: Array) -> tuple[Array, Array]:
-        """Return an orthonormal basis at each of ``[n, *shape]``, and its dual."""
+    def _principal_axes(self, base: Array) -> tuple[Array, Array, Array]:
+        """Diagonalise the metric at each of ``[n, *shape]``, in the points' entries.
+
+        Returns an orthonormal tangent basis, its axes among the entries as rows, and
+        the length that the metric gives each axis.
+        """
         size = math.prod(self.shape)
         units = self.to_tangent(np.eye(size).reshape(size, *self.shape), base[:, None])
         gram = self.inner(units[:, :, None], units[:, None], base[:, None, None])
         values, vectors = np.linalg.eigh(gram)
-        lengths = np.sqrt(values[:, None, size - self.dim :])
-        vectors = vectors[..., size - self.dim :]
-        return combine((vectors / lengths).swapaxes(1, 2), units), vectors * lengths
+        lengths = np.sqrt(values[:, size - self.dim :, None])
+        axes = vectors[..., size - self.dim :].swapaxes(1, 2)
+        return combine(axes / lengths, units), axes, lengths
 
     def _flatten(self, vector: Array) -> Array:
         batch = vector.shape[: vector.ndim - len(self.shape)]
         return vector.reshape(*batch, math.prod(self.shape))
 
     def coordinates(self, vector: Array, base: Array) -> Array:
-        """Map vectors at one point to flat rows whose dot product is the metric."""
-        return self._flatten(vector) @ self._dual_bases(base[None])[1][0]
+        """Map vectors at one point to flat rows whose dot product is the metric.
+
+        The map is continuous in the point, which the axes alone are not.
+        """
+        _, (axes,), (lengths,) = self._principal_axes(base[None])
+        return self._flatten(vector) @ (axes.T @ (lengths * axes))
 
     def from_coordinates(self, rows: Array, base: Array) -> Array:
         """Undo `coordinates`."""
-        return np.tensordot(rows, self._dual_bases(base[None])[0][0], axes=1)
+        (basis,), (axes,), _ = self._principal_axes(base[None])
+        return np.tensordot(rows @ axes.T, basis, axes=1)
 
     def random_tangent(
         self, base: Array, batch_shape: tuple[int, ...], rng: np.random.Generator
@@ -248,7 +257,7 @@ class Geometry:
         def with_velocity(nudge: Array) -> Array:
             return reach(self.exp(velocity + nudge, anchor))
 
-        basis = self._dual_bases(anchor[:, 0])[0]
+        basis = self._principal_axes(anchor[:, 0])[0]
         nudges = _DIFFERENCE_STEP * basis.swapaxes(0, 1)[:, :, None]
         on_anchor, on_velocity = (
             np.stack([vary(nudge) - vary(-nudge) for nudge in nudges], axis=-1)

@@ -182,11 +182,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
 
         self.method_, fit = solve(self.method, sample.visits, trajectories, profiles)
 
-        self._design, self._population, self._variances = (
-            design,
-            fit.population,
-            fit.variances,
-        )
+        self._design = design
+        self._population, self._variances = fit.population, fit.variances
         self._errors = np.r_[fit.squared_dist.sum(), fit.offset_errors]
         self._subjects = Subjects.of(sample, fit.frames, fit.squared_dist, fit.totals)
         self.covariates_ = sample.covariates

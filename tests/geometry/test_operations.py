@@ -80,6 +80,15 @@ def test_coordinates_are_an_isometry(name):
 
 @needs_numpy_arrays
 @every_space
+def test_coordinates_are_continuous_in_the_base_point(name):
+    geometry, frame, *_ = problem(name)
+    nudged = geometry.move(frame, 1e-9 * frame[:, [1, 1, 2]])[0]
+    rows = [geometry.coordinates(each[1:], each[0]) for each in (frame[0], nudged)]
+    assert_allclose(*rows, atol=1e-7)
+
+
+@needs_numpy_arrays
+@every_space
 def test_random_tangents_are_standard_normal(name):
     geometry, frame, *_ = problem(name)
     draws = geometry.random_tangent(frame[0, 0], (4000,), np.random.default_rng(0))
