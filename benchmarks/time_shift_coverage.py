@@ -91,7 +91,11 @@ def shape_cohort(seed):
     cohort = simulate_points(space, p0, 150, seed, visits=(6, 6), **EFFECTS)
     table, points = cohort.table, cohort.points
     last = ~table.subject.duplicated(keep="last").to_numpy()
-    model = TimeShiftModel(space, ["group"], 2).fit(table[~last], points[~last])
+    try:
+        model = TimeShiftModel(space, ["group"], 2).fit(table[~last], points[~last])
+    except ValueError as error:
+        print(f"Cohort {seed} was refused: {error}")
+        return None
     forecast = model.forecast(table[last][:30])
     errors = geometry_of(space).squared_dist(forecast.mean, points[last][:30])
     values = timing_values(Truth(**EFFECTS)) | {"speed": 0.015, "noise_std": 0.002}

@@ -41,6 +41,21 @@ def compare(paquid, seed, args):
     return row
 
 
+def report_last_visits(paquid):
+    """Fit MMSE alone to all but every subject's last score, and forecast that."""
+    table = paquid.dropna(subset="MMSE").sort_values(["subject", "time"])
+    is_last = table.subject.duplicated() & ~table.subject.duplicated(keep="last")
+    past, last = table[~is_last], table[is_last]
+    model = TimeShiftModel(LogisticSpace(), ["CEP", "male"]).fit(past, past.MMSE)
+    forecast = model.forecast(last)
+    outcomes = pd.DataFrame(
+        {"worse": forecast.upper < last.MMSE, "better": forecast.lower > last.MMSE}
+    )
+    print("\nShare of last MMSE scores outside the 95% interval, by dementia")
+    shares = outcomes.groupby(last.dem).mean().assign(count=last.groupby("dem").size())
+    print(shares.round(3), f"\nCovered: {1 - outcomes.any(axis=1).mean():.1%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paquid", help="PAQUID as a CSV file")
@@ -54,6 +69,7 @@ def main():
     table.loc["mean"] = table.mean()
     table.columns = pd.MultiIndex.from_tuples(table.columns)
     print(table.sort_index(axis=1).round(4).to_string())
+    report_last_visits(paquid)
 
 
 if __name__ == "__main__":

@@ -199,6 +199,14 @@ def test_converges_where_strong_curvature_makes_plain_iteration_overshoot():
     assert mode_angle(model, cohort, SPDMatrices(3)) < 5
 
 
+def test_a_subject_that_crosses_the_far_side_of_the_space_is_refused():
+    cohort = simulate_points(Hypersphere(2), np.eye(3)[0], 40, source_std=(0.01,))
+    times = np.pi / 0.015 + np.array([-40.0, -20.0, 20.0, 40.0, 60.0])
+    cohort.points[:5] = Hypersphere(2).metric.exp(np.outer(times, cohort.v0), cohort.p0)
+    with pytest.raises(ValueError, match="rows 1 and 2 lie on the far side"):
+        TimeShiftModel(Hypersphere(2)).fit(cohort.table, cohort.points)
+
+
 def test_shapes_that_never_change_are_refused():
     first = COHORT.table.groupby("subject").cumcount().to_numpy()
     still = COHORT.points[np.arange(len(first)) - first]

@@ -113,6 +113,28 @@ def _unroll(
     return rows
 
 
+def _flatten(geometry: Geometry, base: Array, points: Array, panel: Panel) -> Unrolled:
+    """Return the logarithms at `base`, unless they tear a subject's visits apart."""
+    rows = geometry.coordinates(geometry.log(points, base), base)
+    lengths, order = (
+        np.linalg.norm(rows, axis=1),
+        np.lexsort((panel.times, panel.codes)),
+    )
+    pairs = np.stack([order[:-1], order[1:]])
+    pairs = pairs[:, np.equal(*panel.codes[pairs]) & (lengths[pairs].sum(axis=0) > 1)]
+    if pairs.size:
+        gaps = np.linalg.norm(np.subtract(*rows[pairs]), axis=1)
+        is_torn = gaps > 1 + 3 * np.sqrt(geometry.squared_dist(*points[pairs]))
+        if is_torn.any():
+            first, second = pairs[:, is_torn.argmax()]
+            raise ValueError(
+                f"The visits in rows {first} and {second} lie on the far side of the "
+                "space from the cohort's mean, where early and late meet and cannot be "
+                "told apart. Check these points, or leave their subject out."
+            )
+    return Unrolled(rows, panel, observed_dim(geometry))
+
+
 def _mismatch(before: Array, after: Array, params: Parameters) -> float:
     """Return the size, in nats, of the change between two unrollings."""
     return float(np.linalg.norm(after - before) / params.noise[0]) ** 2 / 2
@@ -145,8 +167,7 @@ def fit_tube(
         base = start[0].base
     elif base is None:
         base = frechet_mean(geometry, points)
-    rows = geometry.coordinates(geometry.log(points, base), base)
-    data = Unrolled(rows, panel, observed_dim(geometry))
+    data = _flatten(geometry, base, points, panel)
     if start is None:
         line = start_line(data, n_sources, search.fixed_position)
     else:
@@ -193,12 +214,11 @@ def infer_tube(
 ) -> tuple[Panel, Posterior, bool]:
     """Return the visits' arc lengths, the posteriors, and whether they converged."""
     line, search_rows = tube.line(geometry, params), Anderson()
-    rows = geometry.coordinates(geometry.log(points, tube.base), tube.base)
+    data = _flatten(geometry, tube.base, points, panel)
     for _ in range(search.max_iter):
-        data = Unrolled(rows, panel, observed_dim(geometry))
         rows = _unroll(geometry, tube.base, line, points, infer_line(data, line)[2])
         is_settled = _mismatch(data.rows, rows, params) < search.tol * panel.n_subjects
         if is_settled:
             break
-        rows = search_rows.next(data.rows, rows)
+        data = replace(data, rows=search_rows.next(data.rows, rows))
     return *infer_line(replace(data, rows=rows), line)[:2], is_settled
