@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from geomstats.geometry.euclidean import Euclidean
-from time_shift_truth import (
+
+from benchmarks.time_shift_truth import (
     CURVES,
     THREE_SCORES,
     Truth,
@@ -18,7 +19,6 @@ from time_shift_truth import (
     simulate_scores,
     visit_table,
 )
-
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel
 from geomstats_hgpm.geometry.dispatch import geometry_of
 

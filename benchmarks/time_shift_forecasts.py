@@ -8,8 +8,13 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from time_shift_common import PAQUID_MAXIMA, read_paquid, run_leaspy, split_paquid
 
+from benchmarks.time_shift_common import (
+    PAQUID_MAXIMA,
+    read_paquid,
+    run_leaspy,
+    split_paquid,
+)
 from geomstats_hgpm import LogisticSpace, TimeShiftModel
 
 SCORES = list(PAQUID_MAXIMA)

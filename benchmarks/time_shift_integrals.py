@@ -7,8 +7,9 @@ import numpy as np
 from geomstats.geometry.hypersphere import Hypersphere
 from geomstats.geometry.spd_matrices import SPDMatrices
 from scipy.optimize import minimize_scalar
-from time_shift_common import PAQUID_MAXIMA, read_paquid
-from time_shift_truth import (
+
+from benchmarks.time_shift_common import PAQUID_MAXIMA, read_paquid
+from benchmarks.time_shift_truth import (
     THREE_SCORES,
     Truth,
     grid_log_likelihoods,
@@ -17,7 +18,6 @@ from time_shift_truth import (
     simulate_points,
     simulate_scores,
 )
-
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel
 
 

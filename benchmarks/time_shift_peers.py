@@ -10,14 +10,23 @@ import multiprocessing
 import os
 import resource
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
-from time_shift_common import PAQUID_MAXIMA, read_paquid, run_leaspy, split_paquid
-from time_shift_truth import Truth, in_random_poses, simulate_points, simulate_scores
 
+from benchmarks.time_shift_common import (
+    PAQUID_MAXIMA,
+    read_paquid,
+    run_leaspy,
+    split_paquid,
+)
+from benchmarks.time_shift_truth import (
+    Truth,
+    in_random_poses,
+    simulate_points,
+    simulate_scores,
+)
 from geomstats_hgpm import (
     KendallShapeSpace,
     LogisticSpace,
@@ -47,8 +56,6 @@ def median_seconds(call, repeats):
 
 
 def measure(model, table, values, new=None, repeats=3):
-    # Random landmarks, displaced at random, can look out of correspondence.
-    warnings.filterwarnings("ignore", "Some shapes look wrong")
     before = peak_mib()
     row = {"seconds": median_seconds(lambda: model.fit(table, values), repeats)}
     row |= {"peak MiB": peak_mib(), "growth MiB": peak_mib() - before}

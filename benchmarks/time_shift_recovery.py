@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from geomstats.geometry.hypersphere import Hypersphere
 from geomstats.geometry.spd_matrices import SPDMatrices
-from time_shift_truth import in_random_poses, mode_angle, simulate_points
 
+from benchmarks.time_shift_truth import in_random_poses, mode_angle, simulate_points
 from geomstats_hgpm import KendallShapeSpace, ProcrustesShapeSpace, TimeShiftModel
 from geomstats_hgpm.io import read_cohort
 

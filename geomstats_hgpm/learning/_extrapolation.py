@@ -4,12 +4,14 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+from scipy.optimize import linprog
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning._visits import quote
 
 _SLACK = 1e-7
+# So many corners nearly always suffice, and are tried before all of them.
+_OUTERMOST = 300
 
 
 class ExtrapolationWarning(UserWarning):
@@ -18,17 +20,25 @@ class ExtrapolationWarning(UserWarning):
 
 def first_outside(observed: Array, asked: Array) -> int | None:
     """Return a row of ``asked`` that lies outside the convex hull of ``observed``."""
-    corners = np.unique(observed, axis=0)
-    corners = np.vstack([corners.T, np.ones(len(corners))])
-    targets = np.column_stack([asked, np.ones(len(asked))])
+    center, corners = observed.mean(axis=0), np.unique(observed, axis=0)
+    is_new = ~pd.DataFrame(np.vstack([corners, asked])).duplicated().to_numpy()
     # The farthest go first: they are the likeliest to end the search.
-    left = np.argsort(-np.sum((asked - observed.mean(axis=0)) ** 2, axis=1))
+    left = np.argsort(-np.sum((asked - center) ** 2, axis=1))
+    left = left[is_new[len(corners) :][left]]
+    # Preferring far corners gives a large simplex, which holds many of the other rows too.
+    costs = -np.sum((corners - center) ** 2, axis=1)
+    corners = np.vstack([corners.T, np.ones(len(corners))])[:, costs.argsort()]
+    costs.sort()
+    targets = np.column_stack([asked, np.ones(len(asked))])
     while len(left):
-        shares, miss = nnls(corners, targets[left[0]], maxiter=100 * len(corners))
-        if miss > _SLACK:
+        for count in (_OUTERMOST, len(costs)):
+            some = corners[:, :count]
+            mixture = linprog(costs[:count], A_eq=some, b_eq=targets[left[0]])
+            if mixture.success:
+                break
+        else:
             return int(left[0])
-        # The simplex that holds this row holds many of the others too.
-        left, simplex = left[1:], corners[:, shares > 0]
+        left, simplex = left[1:], some[:, mixture.x > 0]
         others = np.linalg.pinv(simplex) @ targets[left].T
         misses = np.abs(simplex @ others - targets[left].T).max(axis=0)
         left = left[(others.min(axis=0) < -_SLACK) | (misses > _SLACK)]

@@ -50,7 +50,9 @@ def _is_scrambled(shape: Array, expected: Array, ordinary: float) -> bool:
     probes = np.r_[spread, np.argpartition(errors, -2)[-2:]]
     nearest, gaps = vq(shape[probes], expected, check_finite=False)
     share = np.sum(gaps[:-2] ** 2) / (errors[spread].sum() + _NEGLIGIBLE**2)
-    if errors.sum() > _FAR * ordinary + _NEGLIGIBLE and share < 0.1:
+    # In a dense cloud any place is near some landmark, so they must also move far.
+    jumps = len(shape) * (errors @ errors) > 0.5 * errors.sum()
+    if errors.sum() > _FAR * ordinary + _NEGLIGIBLE and share < 0.1 and jumps:
         return True
     after_swap = gaps**2 + np.sum((shape[nearest] - expected[probes]) ** 2, axis=1)
     is_swap = after_swap < 0.15 * (errors[probes] + errors[nearest])

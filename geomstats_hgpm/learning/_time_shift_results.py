@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.learning._visits import Visits, quote
+from geomstats_hgpm.learning._visits import Visits, find_labels, quote
 from geomstats_hgpm.numerics.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
 from geomstats_hgpm.numerics.time_shift.posterior import Posterior
@@ -74,7 +74,8 @@ class Subjects:
 
     def updated(self, others: "Subjects") -> "Subjects":
         """Add subjects, who replace any of the same name."""
-        kept = self.take(np.flatnonzero(~self.labels.isin(others.labels)))
+        replaced = find_labels(self.labels, others.labels)
+        kept = self.take(np.setdiff1d(np.arange(len(self.labels)), replaced))
         return kept.extended(others.panel, others.posterior, others.labels)
 
     def to_frame(self, params: Parameters) -> pd.DataFrame:

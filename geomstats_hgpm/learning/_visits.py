@@ -41,6 +41,10 @@ class Visits:
         keys = np.column_stack([*moments, features]).round(8)
         return np.lexsort(keys.T).argsort()
 
+    def rank_rows(self, subject_rank: Array) -> Array:
+        """Rank the rows by their subject's rank, then by time."""
+        return np.lexsort((self.times, subject_rank[self.codes])).argsort()
+
     def to_frame(self) -> pd.DataFrame:
         """Return a table with ``subject`` and ``time`` columns."""
         return pd.DataFrame({"subject": self.labels[self.codes], "time": self.times})

@@ -338,7 +338,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
             X, visits, self._design.names, self.covariate_visit
         )
         rank = visits.rank_subjects(self._design.encode(covariates))
-        row_rank = np.lexsort((visits.times, rank[visits.codes])).argsort()
+        row_rank = visits.rank_rows(rank)
         factor, deviation = self._variances.factor, np.sqrt(self._variances.noise)
 
         draws = geometry.random_tangent(base, (len(rank), len(factor)), rng)[rank]

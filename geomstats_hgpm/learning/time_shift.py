@@ -45,7 +45,7 @@ from geomstats_hgpm.learning._time_shift_results import (
     tail_probabilities,
 )
 from geomstats_hgpm.learning._time_shift_scores import ScoreCurves
-from geomstats_hgpm.learning._visits import Visits, read_times, read_visits
+from geomstats_hgpm.learning._visits import Visits, find_labels, read_times, read_visits
 from geomstats_hgpm.numerics.time_shift.fitting import Search
 from geomstats_hgpm.numerics.time_shift.model import Panel, progress
 from geomstats_hgpm.numerics.time_shift.posterior import prior
@@ -325,11 +325,14 @@ class TimeShiftModel(BaseEstimator):
         check_is_fitted(self)
         rng = np.random.default_rng(random_state)
         visits = read_visits(X, self.subject, self.time)
-        latent = rng.standard_normal((len(visits.labels), 2 + len(self.source_std_)))
-        latent, terms = latent[visits.codes], self._terms(X, visits)[visits.codes]
+        terms = self._terms(X, visits)
+        rank = visits.rank_subjects(terms / self._design.scales)
+        latent = rng.standard_normal((len(rank), 2 + len(self.source_std_)))[rank]
+        latent, terms = latent[visits.codes], terms[visits.codes]
         elapsed = progress(self._curves.params, terms, latent.T, visits.times)
         points = self._curves.points(self.space, elapsed, latent[:, 2:])
-        return self._curves.add_noise(self.space, points, rng)
+        rows = visits.rank_rows(rank)
+        return self._curves.add_noise(self.space, points[rows.argsort()], rng)[rows]
 
     def score(self, X: pd.DataFrame, y: Any) -> float:
         """Return the R² of `predict` about the Fréchet mean.
@@ -394,9 +397,9 @@ class TimeShiftModel(BaseEstimator):
         check_choice("level", level, ("subject", "population"))
         times, known = read_times(X, self.time), self._subjects
         codes = np.full(len(times), -1)
-        if level == "subject":
+        if level == "subject" and self.subject in X.columns:
             visits = read_visits(X, self.subject, self.time)
-            codes = known.labels.get_indexer(visits.labels)[visits.codes]
+            codes = find_labels(known.labels, visits.labels)[visits.codes]
         if not (is_new := codes < 0).any():
             return known, codes, times, is_new
         rows = X[is_new]

@@ -1,3 +1,4 @@
+import geomstats.backend as gs
 import numpy as np
 import pytest
 from geomstats.geometry.euclidean import Euclidean
@@ -8,6 +9,10 @@ from geomstats_hgpm import LogisticSpace
 from geomstats_hgpm.geometry.charts import MetricChart, chart_of, holds_scores
 
 POSITIONS = np.linspace(-4, 4, 7)[None]
+pytestmark = pytest.mark.skipif(
+    gs.__name__.endswith("pytorch"),
+    reason="charts serve the solvers, which refuse pytorch",
+)
 
 
 @pytest.mark.parametrize("space", [LogisticSpace(low=-2, high=6), Euclidean(1)])

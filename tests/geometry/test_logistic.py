@@ -68,19 +68,23 @@ class TestLogisticMetric(RiemannianMetricTestCase, metaclass=DataBasedParametriz
 def test_geodesics_are_the_logistic_curves_of_the_paper():
     p0, v0, times = 0.3, -0.05, np.linspace(-20, 20, 9)[:, None]
     expected = 1 / (1 + (1 / p0 - 1) * np.exp(-v0 * times / (p0 * (1 - p0))))
-    assert np.allclose(LogisticSpace().metric.exp(v0 * times, np.array([p0])), expected)
+    assert np.allclose(
+        LogisticSpace().metric.exp(gs.array(v0 * times), gs.array([p0])), expected
+    )
 
 
 def test_distance_is_the_length_under_the_metric_matrix():
     metric = LogisticSpace(low=2, high=30).metric
     length, _ = quad(
-        lambda at: metric.metric_matrix(np.array([at]))[0, 0] ** 0.5, 3, 25
+        lambda at: float(metric.metric_matrix(gs.array([at]))[0, 0]) ** 0.5, 3, 25
     )
-    assert metric.dist(np.array([3.0]), np.array([25.0])) == pytest.approx(length)
+    assert float(metric.dist(gs.array([3.0]), gs.array([25.0]))) == pytest.approx(
+        length
+    )
 
 
 def test_projection_brings_bounds_inside_and_leaves_the_rest():
-    space, points = LogisticSpace(2, high=[1, 30]), np.array([[0, 31], [0.5, 29]])
+    space, points = LogisticSpace(2, high=[1, 30]), gs.array([[0, 31], [0.5, 29]])
     assert space.belongs(points).tolist() == [False, True]
     assert space.belongs(space.projection(points)).all()
     assert np.array_equal(space.projection(points)[1], points[1])

@@ -12,12 +12,14 @@ from numpy.testing import assert_allclose
 
 from geomstats_hgpm import (
     GeodesicPolynomialRegression,
+    HierarchicalGeodesicPolynomialModel,
     KendallShapeSpace,
     ProcrustesShapeSpace,
+    TimeShiftModel,
 )
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
-from tests.helpers import SPACES, noisy_curve, some_point, unit_vectors
+from tests.helpers import SPACES, noisy_curve, some_point, unit_vectors, visit_table
 
 on_pytorch = gs.__name__.endswith("pytorch")
 needs_numpy_arrays = pytest.mark.skipif(on_pytorch, reason="the solvers refuse pytorch")
@@ -39,9 +41,14 @@ def problem(name):
 
 
 @pytest.mark.skipif(not on_pytorch, reason="needs GEOMSTATS_BACKEND=pytorch")
-def test_estimators_refuse_pytorch_by_name():
+@pytest.mark.parametrize(
+    "kind",
+    [GeodesicPolynomialRegression, HierarchicalGeodesicPolynomialModel, TimeShiftModel],
+)
+def test_estimators_refuse_pytorch_by_name(kind):
+    table = visit_table(6)[["subject", "time"]]
     with pytest.raises(NotImplementedError, match="pytorch"):
-        GeodesicPolynomialRegression(Euclidean(1)).fit([0, 1], [0, 1])
+        kind(Euclidean(1)).fit(table, table["time"])
 
 
 @needs_numpy_arrays

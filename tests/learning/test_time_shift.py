@@ -40,6 +40,19 @@ def brute_posterior(model, subject):
     return truth, latent, softmax(log_mass + density)
 
 
+def test_samples_ignore_names_and_row_order(model):
+    other = TABLE.assign(subject=-TABLE.subject)[::-1]
+    assert np.allclose(model.sample(other, 0)[::-1], model.sample(TABLE, 0))
+
+
+def test_subjects_are_looked_up_as_in_the_hierarchical_model(model):
+    assert np.array_equal(
+        model.predict(TABLE[["time"]]), model.predict(TABLE, "population")
+    )
+    with pytest.raises(ValueError, match="another type"):
+        model.predict(TABLE.astype({"subject": str}))
+
+
 def test_paquid_reaches_the_known_maximum_in_any_units(data_dir):
     table = pd.read_csv(data_dir / "r" / "paquid.csv")
     unit = logistic().fit(table, 1 - table.MMSE / 30)

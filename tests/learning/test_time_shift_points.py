@@ -178,7 +178,6 @@ def test_fixed_p0_and_warm_starts_return_to_the_same_fit(model):
     assert model.n_parameters_ - fixed.n_parameters_ == 8
 
 
-@pytest.mark.filterwarnings("ignore:Some shapes look wrong")
 def test_memory_is_linear_in_the_landmarks():
     space = KendallShapeSpace(5000, 3)
     cohort = shape_cohort(space, 8, visits=(3, 3), speed=0.005, noise=1e-4)
