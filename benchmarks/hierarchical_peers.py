@@ -52,7 +52,7 @@ def whole_fits(table, points):
             "999 resamples": partial(bootstrap, model, *data, **options),
         }
         for job, call in jobs.items():
-            rows[f"{name} {job}"] = row = {"seconds": seconds(call, 15)}
+            rows[f"{name} {job}"] = row = {"seconds": seconds(call, 15, 2.0)}
             row["fits"] = row["seconds"] / rows[f"{name} fit"]["seconds"]
             row["megabytes"] = peak_megabytes(call)
     frame = pd.DataFrame(rows).T

@@ -7,11 +7,15 @@ needs only each subject's small matrix ``c cᵀ``, whatever the dimension.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from geomstats_hgpm._typing import Array
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def transposed(matrices: Array) -> Array:
@@ -182,9 +186,11 @@ def restricted_likelihood_estimate(
     first = np.linalg.solve(scale, _cholesky(guess))
     first[np.diag_indices(width)] += 1e-4 * (np.abs(first.diagonal()) < 1e-4)
     options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 200, "maxcor": 30}
-    best = minimize(
-        criterion, first[lower], jac=True, method="L-BFGS-B", options=options
-    )
+    # SciPy and NumPy each bring BLAS threads, which here would only wait on each other.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        best = minimize(
+            criterion, first[lower], jac=True, method="L-BFGS-B", options=options
+        )
     factor = factor_of(best.x)
     noise = sum_of_squares(whitener(roots, factor)) / (freedom * evidence.dim)
     return Variances(unit @ factor, float(noise))
