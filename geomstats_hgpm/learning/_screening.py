@@ -51,7 +51,7 @@ def _is_scrambled(shape: Array, expected: Array, ordinary: float) -> bool:
     nearest, gaps = vq(shape[probes], expected, check_finite=False)
     share = np.sum(gaps[:-2] ** 2) / (errors[spread].sum() + _NEGLIGIBLE**2)
     # In a dense cloud any place is near some landmark, so they must also move far.
-    jumps = len(shape) * (errors @ errors) > 0.5 * errors.sum()
+    jumps = len(shape) * (errors @ errors) > 1.2 * errors.sum()
     if errors.sum() > _FAR * ordinary + _NEGLIGIBLE and share < 0.1 and jumps:
         return True
     after_swap = gaps**2 + np.sum((shape[nearest] - expected[probes]) ** 2, axis=1)

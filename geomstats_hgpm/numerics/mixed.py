@@ -139,11 +139,13 @@ def fit_mixed(
         evidence, squared_dist = _linearize(
             trajectories, population, profiles, roots, offsets
         )
-        _, centered = refit(evidence, loadings, factor)
-        variances = restricted_likelihood_estimate(centered, loadings, factor)
-        factor = variances.factor
         step, evidence = refit(evidence, loadings, factor)
-        shift = shrinkage(roots, factor) @ evidence.response - offsets
+        variances = restricted_likelihood_estimate(evidence, loadings, factor)
+        factor = variances.factor
+        correction, evidence = refit(evidence, loadings, factor)
+        step += correction
+        shift = shrinkage(roots, factor) @ evidence.response
+        shift -= offsets
 
         change = _squares(roots @ shift) + _squares(stacked(roots @ loadings) @ step)
         converged = pace.has_settled(
@@ -153,6 +155,8 @@ def fit_mixed(
         population, offsets = _move(geometry, population, pace.rate * step, offsets)
         if converged or n_iter == MAX_ITER:
             break
+        # Each is as large as all the subjects' fits, so the next round reuses the room.
+        del evidence, shift
 
     return Hierarchy(
         population,
