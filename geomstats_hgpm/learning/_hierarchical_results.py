@@ -131,6 +131,9 @@ class HierarchicalResults:
         if len(scores := self.subject_scores_.dropna()):
             spread = f"median {scores.median():.4f}, {scores.min():.4f} to {scores.max():.4f}"
             facts["R² of a subject"] = spread
+            seen_twice = subjects.loc[scores.index]
+            pooled = np.average(scores, weights=seen_twice["total"] + 1e-300)
+            facts["R² of all, within subjects"] = f"{pooled:.4f}"
         deviations = np.sqrt(np.diag(self.random_effects_covariance_))
         levels = self.errors_.to_frame("sum of squares")
         levels["SD a direction"] = np.r_[self.noise_std_, deviations]

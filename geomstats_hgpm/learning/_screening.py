@@ -30,13 +30,17 @@ def _squared_chords(cross: Array) -> tuple[Array, Array]:
     return best + 4 * values[:, -1] * (np.linalg.det(cross) < 0), best
 
 
+def _chords_to(observations: Observations, shape: Array) -> tuple[Array, Array]:
+    cross = np.concatenate(observations.map_raw(procrustes.cross_products, shape))
+    return _squared_chords(cross / observations.sizes[:, None, None])
+
+
 def _mirrored(observations: Observations, to_mean: Array) -> Array:
     """Compare with the most typical shape, as the mean of a mixed cohort is flat."""
     if np.linalg.det(observations.cross).min() >= 0:
         return np.zeros(len(observations), dtype=bool)
     typical = observations.take([to_mean.argmin()])[0]
-    cross = np.concatenate(observations.map_raw(procrustes.cross_products, typical))
-    proper, best = _squared_chords(cross / observations.sizes[:, None, None])
+    proper, best = _chords_to(observations, typical)
     return proper > _FAR * np.maximum(best, np.median(best)) + _NEGLIGIBLE
 
 
@@ -75,10 +79,10 @@ def _worst_first(
 
 
 def _unlike_the_mean(
-    observations: Observations, to_mean: Array, flagged: Array
+    observations: Observations, to_mean: Array, flagged: Array, ordinary: float
 ) -> None:
     """Flag, in place, the distant shapes that relabelling would bring near the mean."""
-    mean, ordinary = observations.reference, float(np.median(to_mean))
+    mean = observations.reference
 
     def check(row: int) -> bool:
         is_far = to_mean[row] > _FAR * ordinary + _NEGLIGIBLE
@@ -109,6 +113,34 @@ def _unlike_their_neighbours(
     flagged[found] = [check(row) for row in found]
 
 
+def _warn(problems: Array, describe: Callable[[int], str], advice: str = "") -> None:
+    if len(rows := np.flatnonzero(problems != "")):
+        words = {
+            "mirrored": "is mirrored",
+            "correspondence": "is out of correspondence",
+        }
+        listed = enumerate_some(
+            f"{describe(row)} {words[problems[row]]}" for row in rows
+        )
+        message = (
+            f"Some shapes look wrong, and were fitted as they are: {listed}.{advice}"
+        )
+        warnings.warn(message, SuspectShapeWarning, stacklevel=4)
+
+
+def screen_newcomers(observations: Observations, visits: Visits) -> None:
+    """Warn of later shapes that are mirrored or scrambled against the learned mean."""
+    if observations.reference is None:
+        return
+    proper, best = _chords_to(observations, observations.reference)
+    mirrored = proper > _FAR * best + _NEGLIGIBLE
+    flagged = mirrored.copy()
+    # A few shapes tell nothing of what is ordinary, so only gross distances count.
+    _unlike_the_mean(observations, proper, flagged, ordinary=0.1)
+    problems = np.where(mirrored, "mirrored", np.where(flagged, "correspondence", ""))
+    _warn(problems, visits.describe)
+
+
 def screen(
     observations: Observations,
     visits: Visits,
@@ -136,23 +168,11 @@ def screen(
         to_mean, _ = _squared_chords(observations.cross)
         mirrored = _mirrored(observations, to_mean)
         flagged = mirrored.copy()
-        _unlike_the_mean(observations, to_mean, flagged)
+        _unlike_the_mean(observations, to_mean, flagged, float(np.median(to_mean)))
         if residuals is not None:
             _unlike_their_neighbours(observations, visits, residuals, flagged)
         problems[flagged], problems[mirrored] = "correspondence", "mirrored"
     rows = np.flatnonzero(problems != "")
-    if len(rows):
-        name = describe or visits.describe
-        words = {
-            "mirrored": "is mirrored",
-            "correspondence": "is out of correspondence",
-        }
-        listed = enumerate_some(f"{name(row)} {words[problems[row]]}" for row in rows)
-        warnings.warn(
-            f"Some shapes look wrong, and were fitted as they are: {listed}. See "
-            "suspect_shapes_.",
-            SuspectShapeWarning,
-            stacklevel=3,
-        )
+    _warn(problems, describe or visits.describe, " See suspect_shapes_.")
     suspects = visits.to_frame().iloc[rows].assign(problem=problems[rows])
     return suspects.rename_axis("row")

@@ -11,7 +11,7 @@ from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning._observations import observe
 from geomstats_hgpm.learning._scoring import r_squared
-from geomstats_hgpm.learning._screening import screen
+from geomstats_hgpm.learning._screening import screen, screen_newcomers
 from geomstats_hgpm.learning._time_shift_results import (
     Fit,
     Quantity,
@@ -84,9 +84,10 @@ class PointCurves:
         """Return new subjects' visits and posteriors, and whether they converged."""
         panel, describe = request.panel, request.visits.describe
         geometry = geometry_of(space)
-        points = observe(geometry, y, describe, self.reference, len(panel.times)).take()
+        seen = observe(geometry, y, describe, self.reference, len(panel.times))
+        screen_newcomers(seen, request.visits)
         return infer_tube(
-            geometry, points, panel, self.tube, self.params, request.search
+            geometry, seen.take(), panel, self.tube, self.params, request.search
         )
 
     def points(self, space: Any, elapsed: Array, sources: Array) -> Array:

@@ -31,7 +31,7 @@ from geomstats_hgpm.learning._hierarchical_results import HierarchicalResults
 from geomstats_hgpm.learning._methods import solve
 from geomstats_hgpm.learning._observations import observe
 from geomstats_hgpm.learning._scoring import explained, total_squares
-from geomstats_hgpm.learning._screening import screen
+from geomstats_hgpm.learning._screening import screen, screen_newcomers
 from geomstats_hgpm.learning._subjects import Subjects
 from geomstats_hgpm.learning._visits import column, find_labels, read_times, read_visits
 from geomstats_hgpm.numerics.population import evaluate_rows
@@ -309,7 +309,9 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         from these rows alone. One visit is enough, with either method.
         """
         check_is_fitted(self, "method_")
-        return self._personalize(Sample.read(self, X, y, self.reference_))
+        sample = Sample.read(self, X, y, self.reference_)
+        screen_newcomers(sample.observations, sample.visits)
+        return self._personalize(sample)
 
     def _personalize(self, sample: Sample) -> "HierarchicalGeodesicPolynomialModel":
         subjects, converged = Subjects.fit(

@@ -7,7 +7,7 @@ from geomstats.test.parametrizers import DataBasedParametrizer
 from geomstats.test.random import RandomDataGenerator
 from geomstats.test_cases.geometry import pre_shape, riemannian_metric
 
-from geomstats_hgpm import KendallShapeSpace, ProcrustesShapeSpace
+from geomstats_hgpm import KendallShapeSpace, LogisticSpace, ProcrustesShapeSpace
 from geomstats_hgpm.geometry.hypersphere import Sphere
 
 RANDOM = """inner_product_is_symmetric norm_is_positive normalize_is_unitary
@@ -25,13 +25,13 @@ ON_THE_QUOTIENT = """curvature_is_skew_operator curvature_bianchi_identity
 parallel_transport_ivp_transported_is_horizontal"""
 
 
-def data_for(random):
+def data_for(random, vectorised=VECTORISED):
     """Build the data object that switches on the named cases, with no retries."""
     members = {"trials": 1, "N_VEC_REPS": [3], "N_RANDOM_POINTS": [1, 3]}
     members |= {"N_TIME_POINTS": [1, 4], "tolerances": {}}
     for names, generate in (
         (random, Data.generate_random_data),
-        (VECTORISED, Data.generate_vec_data),
+        (vectorised, Data.generate_vec_data),
         (IN_TIME, Data.generate_random_data_with_time),
     ):
         for name in names.split():
@@ -73,3 +73,13 @@ class TestKendallMetric(
     pre_shape.KendallShapeMetricTestCase, metaclass=DataBasedParametrizer
 ):
     testing_data = data_for(f"{RANDOM} {ON_THE_QUOTIENT}")
+
+
+class TestLogisticMetric(
+    riemannian_metric.RiemannianMetricTestCase, metaclass=DataBasedParametrizer
+):
+    space = LogisticSpace(3, low=[0, -5, 10], high=[30, 5, 17])
+    testing_data = data_for(
+        f"{RANDOM} metric_matrix_is_spd",
+        f"{VECTORISED} injectivity_radius_vec metric_matrix_vec",
+    )

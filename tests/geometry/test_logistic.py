@@ -1,68 +1,9 @@
 import geomstats.backend as gs
 import numpy as np
 import pytest
-from geomstats.test.data import TestData
-from geomstats.test.parametrizers import DataBasedParametrizer
-from geomstats.test_cases.geometry.riemannian_metric import RiemannianMetricTestCase
 from scipy.integrate import quad
 
 from geomstats_hgpm import LogisticSpace
-
-PROPERTIES = [
-    "dist_is_log_norm",
-    "dist_is_symmetric",
-    "dist_point_to_itself_is_zero",
-    "dist_triangle_inequality",
-    "exp_after_log",
-    "exp_belongs",
-    "exp_geodesic_ivp",
-    "geodesic_boundary_points",
-    "inner_product_is_symmetric",
-    "log_after_exp",
-    "log_is_tangent",
-    "metric_matrix_is_spd",
-    "parallel_transport_bvp_norm",
-    "parallel_transport_ivp_norm",
-    "parallel_transport_ivp_transported_is_tangent",
-]
-VECTORISED = [
-    "dist",
-    "exp",
-    "injectivity_radius",
-    "inner_product",
-    "log",
-    "metric_matrix",
-    "parallel_transport_bvp",
-    "parallel_transport_ivp",
-]
-
-
-class LogisticMetricData(TestData):
-    trials = 1
-    fail_for_not_implemented_errors = True
-
-
-for name in PROPERTIES:
-    setattr(
-        LogisticMetricData,
-        f"{name}_test_data",
-        lambda self: self.generate_random_data(),
-    )
-for name in VECTORISED:
-    setattr(
-        LogisticMetricData,
-        f"{name}_vec_test_data",
-        lambda self: self.generate_vec_data(),
-    )
-
-
-class TestLogisticMetric(RiemannianMetricTestCase, metaclass=DataBasedParametrizer):
-    space = LogisticSpace(3, low=[0, -5, 10], high=[30, 5, 17])
-    testing_data = LogisticMetricData()
-
-    @pytest.fixture(autouse=True)
-    def seeded(self):
-        gs.random.seed(0)
 
 
 def test_geodesics_are_the_logistic_curves_of_the_paper():

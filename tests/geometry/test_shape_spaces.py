@@ -75,7 +75,9 @@ def test_sphere_agrees_with_its_parent(seed):
 
 
 @pytest.mark.parametrize(
-    "space", [Sphere(3), ProcrustesShapeSpace(5, 3), KendallShapeSpace(5, 3)], ids=repr
+    "space",
+    [Sphere(3), ProcrustesShapeSpace(5, 3), KendallShapeSpace(5, 3)],
+    ids=["sphere", "procrustes", "kendall"],
 )
 def test_short_distances_are_precise(space):
     point, vector, _ = draw(space, 0)

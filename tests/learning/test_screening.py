@@ -6,6 +6,7 @@ from geomstats_hgpm import (
     KendallShapeSpace,
     ProcrustesShapeSpace,
     SuspectShapeWarning,
+    TimeShiftModel,
     read_cohort,
 )
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
@@ -55,6 +56,24 @@ def test_a_shape_that_is_only_unusual_is_not_flagged(cohort):
         .fit(cohort.table, aligned)
         .suspect_shapes_.empty
     )
+
+
+@pytest.mark.parametrize("kind", [Model, TimeShiftModel])
+def test_personalizing_warns_of_a_wrong_newcomer(cohort, kind):
+    model = kind(ProcrustesShapeSpace(200, 3)).fit(cohort.table[6:], cohort.points[6:])
+    table, points = cohort.table[:2], cohort.points[:2]
+    model.personalize(table, points)
+    with pytest.warns(
+        SuspectShapeWarning, match=r"row 0\) is mirrored.*row 1\) is mirrored"
+    ):
+        model.personalize(table, points * [1, 1, -1])
+
+
+def test_personalizing_warns_of_a_scrambled_newcomer(cohort):
+    model = Model(ProcrustesShapeSpace(200, 3)).fit(cohort.table, cohort.points)
+    order = np.random.default_rng(0).permutation(200)
+    with pytest.warns(SuspectShapeWarning, match="out of correspondence"):
+        model.personalize(cohort.table[:1], cohort.points[:1, order])
 
 
 def test_a_single_regression_flags_by_row(cohort):
