@@ -154,6 +154,8 @@ def _say(given: Given, text: str) -> None:
 
 
 def _typed(text: str) -> Any:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     number = pd.to_numeric(text, errors="coerce")
     return text if pd.isna(number) else number
 
@@ -179,7 +181,7 @@ def _open(path: str, given: Given) -> io.Cohort:
     for word, *values in given.get("where", []):
         column = cohort.table[io.find_column(cohort.table, word)]
         wanted = (
-            [_typed(text) for text in values] if column.dtype.kind in "iuf" else values
+            [_typed(text) for text in values] if column.dtype.kind in "biuf" else values
         )
         for value in wanted or [""]:
             if not (column == value).any():
@@ -267,7 +269,7 @@ def _grades(column: pd.Series, words: list[str]) -> dict[Any, float]:
             f"After --ordinal {column.name}, list its grades from low to high, or give "
             "every one as GRADE=NUMBER."
         )
-    as_cell = _typed if column.dtype.kind in "iuf" else str
+    as_cell = _typed if column.dtype.kind in "biuf" else str
     return {as_cell(grade): float(number) for grade, number in pairs}
 
 

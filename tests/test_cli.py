@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from geomstats.geometry.euclidean import Euclidean
 
 from geomstats_hgpm import (
     HierarchicalGeodesicPolynomialModel,
@@ -236,3 +237,23 @@ def test_one_command_takes_real_data_to_a_report(
     page = (tmp_path / "results/report.html").read_text("utf-8")
     assert [phrase for phrase in phrases if phrase not in page] == []
     assert io.load_model("results/model.hgpm").converged_
+
+
+def test_true_and_numbered_categories_can_be_typed(run, tmp_path):
+    subject, time = np.divmod(np.arange(48), 4)
+    smokes, births = subject % 2 == 0, np.array(["1", "2", "3+"])[subject % 3]
+    table = pd.DataFrame(
+        {"subject": subject, "time": time, "smokes": smokes, "births": births}
+    )
+    table["score"] = time + 10 * smokes + 100 * (births == "2")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    assert (
+        "Subjects                    6"
+        in run("fit table.csv --scores score --where smokes True").out
+    )
+    model = HierarchicalGeodesicPolynomialModel(
+        Euclidean(1), covariates=["smokes", "births"]
+    )
+    io.save_model(model.fit(table, table["score"]), tmp_path / "model.hgpm")
+    printed = run("predict model.hgpm --times 1 --set smokes True --set births 2").out
+    assert float(printed.split()[-1]) == pytest.approx(111)

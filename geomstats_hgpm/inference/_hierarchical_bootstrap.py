@@ -26,7 +26,7 @@ from geomstats_hgpm.inference._linear import Linearized, Whitened
 from geomstats_hgpm.inference._resampling import Draws, compress
 from geomstats_hgpm.inference._results import Reported
 from geomstats_hgpm.learning._summary import Summary
-from geomstats_hgpm.learning._visits import read_times
+from geomstats_hgpm.learning._visits import quote, read_times
 from geomstats_hgpm.numerics.variance_components import stacked, transposed
 
 _TOO_FEW = (
@@ -103,6 +103,12 @@ class HierarchicalBootstrap(Reported):
         freedom = whitened.n_rows - len(points.vectors)
         if freedom <= len(points.vectors):
             raise ValueError(_TOO_FEW.format(n_subjects))
+        leverage = np.linalg.norm(whitened.design, ord=2, axis=(1, 2))
+        if leverage.max() > 1 - 1e-9:
+            raise ValueError(
+                f"Subject {quote(points.labels[leverage.argmax()])} alone determines a "
+                "term, so no resample can show its error. Merge rare categories."
+            )
         residuals = compress(stacked(whitened.residuals))
         func = partial(_resample, whitened.design, residuals, freedom)
         parts = map(

@@ -26,6 +26,14 @@ from geomstats_hgpm.numerics.variance_components import (
 )
 
 
+def check_hierarchical(model: Any) -> None:
+    """Refuse any other estimator."""
+    if not isinstance(model, HierarchicalGeodesicPolynomialModel):
+        raise ValueError(
+            f"This needs a HierarchicalGeodesicPolynomialModel, not a {type(model).__name__}."
+        )
+
+
 @dataclass(frozen=True)
 class Whitened:
     """Ordinary least squares of ``residuals`` on ``weights @ loadings``, by subject."""
@@ -66,11 +74,7 @@ class Linearized:
     @classmethod
     def fit(cls, model: Any, X: pd.DataFrame, y: Any) -> list["Linearized"]:
         """Fit a clone, and linearise it: for the points, then for their sizes."""
-        if not isinstance(model, HierarchicalGeodesicPolynomialModel):
-            raise ValueError(
-                "This needs a HierarchicalGeodesicPolynomialModel, not a "
-                f"{type(model).__name__}."
-            )
+        check_hierarchical(model)
         model, sample = clone(model), Sample.read(model, X, y)
         fits = model._fit(sample)
         squares = np.einsum(

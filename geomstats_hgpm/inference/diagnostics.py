@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geomstats_hgpm.inference._linear import Linearized
+from geomstats_hgpm.inference._linear import Linearized, check_hierarchical
 from geomstats_hgpm.learning._visits import read_visits
 from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
 from geomstats_hgpm.numerics.variance_components import stacked, transposed
@@ -23,6 +23,7 @@ def residuals(
         subject's trajectory, that distance over its root mean square as ``relative``,
         and the ``population_distance``.
     """
+    check_hierarchical(model)
     distance = model.distances(X, y)
     table = read_visits(X, model.subject, model.time).to_frame()
     table["distance"] = distance

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from geomstats_hgpm.inference._resampling import track
-from geomstats_hgpm.inference.splitters import neg_mean_squared_distance
+from geomstats_hgpm.inference.splitters import HeldOutVisits, neg_mean_squared_distance
 from geomstats_hgpm.learning._cohort import Sample
 from geomstats_hgpm.learning._covariates import as_names
 from geomstats_hgpm.learning._sources import Rows
@@ -26,10 +26,13 @@ def _fit(model: Any, sample: Sample, settings: dict[str, Any]) -> Any:
 def _held_out_errors(
     model: Any, X: pd.DataFrame, y: Any, degrees: Sequence[int], train: Any, test: Any
 ) -> list[float]:
-    sample = Sample.read(model, X.iloc[train], Rows(y, train).read())
-    fits = (_fit(model, sample, {"degree": degree}) for degree in degrees)
-    points = Rows(y, test).read()
-    return [-neg_mean_squared_distance(fit, X.iloc[test], points) for fit in fits]
+    try:
+        sample = Sample.read(model, X.iloc[train], Rows(y, train).read())
+        fits = (_fit(model, sample, {"degree": degree}) for degree in degrees)
+        points = Rows(y, test).read()
+        return [-neg_mean_squared_distance(fit, X.iloc[test], points) for fit in fits]
+    except ValueError as error:
+        raise ValueError(f"A fold leaves too little to train on. {error}") from error
 
 
 def scores_by_degree(
@@ -50,8 +53,9 @@ def scores_by_degree(
     X, y
         As for the model's ``fit``.
     degrees : sequence of int
-    cv : splitter
-        Such as `HeldOutVisits`. In-sample errors only fall, so choose by this one's.
+    cv : splitter or int
+        A number of folds means `HeldOutVisits`. The groups are the subjects. In-sample
+        errors favour more terms, so choose by the held-out one.
     n_jobs : int
     progress : bool
 
@@ -73,7 +77,13 @@ def scores_by_degree(
     if cv is None:
         return table
     source = sample.observations.source
-    tasks = [(model, X, source, degrees, *fold) for fold in cv.split(X, source)]
+    if isinstance(cv, int):
+        cv = HeldOutVisits(cv, model.subject, model.time)
+    # The visit that gives a subject's covariates may be the one held out.
+    X, codes = X.copy(), sample.visits.codes
+    for name, values in sample.covariates.items():
+        X[name] = values.array[codes]
+    tasks = [(model, X, source, degrees, *fold) for fold in cv.split(X, source, codes)]
     folds = chunks.run(_held_out_errors, tasks, n_jobs)
     errors = np.array(list(track(folds, len(tasks), progress, "folds")))
     return table.assign(

@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.inference._linear import check_hierarchical
 from geomstats_hgpm.learning._bases import check_count
 from geomstats_hgpm.learning._sources import Rows
 from geomstats_hgpm.learning._visits import Visits, read_visits
@@ -152,4 +153,5 @@ def neg_mean_squared_distance(model: Any, X: pd.DataFrame, y: Any) -> float:
 
     Pass it as ``scoring``. Unlike R², it does not depend on the spread of the fold.
     """
+    check_hierarchical(model)
     return -float(np.mean(model.distances(X, y) ** 2))

@@ -10,8 +10,13 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning._cohort_design import covariate_names
-from geomstats_hgpm.learning._covariates import subject_covariates
-from geomstats_hgpm.learning._observations import Observations, observe
+from geomstats_hgpm.learning._covariates import check_ordinal, subject_covariates
+from geomstats_hgpm.learning._observations import (
+    Observations,
+    column_names,
+    in_fitted_order,
+    observe,
+)
 from geomstats_hgpm.learning._time_design import TimeDesign
 from geomstats_hgpm.learning._visits import Visits, read_visits
 from geomstats_hgpm.numerics.trajectories import Trajectories
@@ -25,23 +30,29 @@ class Sample:
     covariates: pd.DataFrame
     """One row for each subject."""
     observations: Observations
+    columns: list[Any] | None = None
+    """The names of the points' coordinates, if they came as a DataFrame."""
 
     @classmethod
     def read(
-        cls, model: Any, X: pd.DataFrame, y: Any, reference: Array = None
+        cls, model: Any, X: pd.DataFrame, y: Any, is_new: bool = False
     ) -> "Sample":
-        """Check a table and its points as a model's parameters describe them."""
+        """Check a table and its points: to fit a model, or as new data for a fitted one."""
         geometry = geometry_of(model.space)
         if model.include_size and not geometry.takes_raw_shapes:
             raise ValueError(
                 "include_size needs raw coordinates, in ProcrustesShapeSpace or "
                 "KendallShapeSpace."
             )
-        visits = read_visits(X, model.subject, model.time)
+        visits, reference = read_visits(X, model.subject, model.time), None
+        if is_new:
+            y, reference = in_fitted_order(y, model._y_columns, "y"), model.reference_
+        else:
+            check_ordinal(model.ordinal, X)
         names = covariate_names(model)
         covariates = subject_covariates(X, visits, names, model.covariate_visit)
         points = observe(geometry, y, visits.describe, reference, len(X), model.n_jobs)
-        return cls(visits, covariates, points)
+        return cls(visits, covariates, points, column_names(y))
 
     def of_sizes(self) -> "Sample":
         """Return the same visits, with log centroid size as the point."""

@@ -86,21 +86,23 @@ class Covariate:
     def learn(cls, values: pd.Series, grades: Any) -> "Covariate":
         """Choose the coding from the column's type, unless grades are given."""
         if grades is not None:
-            if not isinstance(grades, Mapping):
+            if not isinstance(grades, Mapping | pd.Series):
                 grades = {level: rank for rank, level in enumerate(grades)}
-            return cls(values.name, tuple(grades), tuple(map(float, grades.values())))
+            levels, numbers = zip(*grades.items(), strict=True)
+            graded = cls(values.name, levels, tuple(map(float, numbers)))
+            # Only a prediction may stand between grades: in data, that is a mistake.
+            graded._require(values, np.isin(graded._grade(values), graded.grades))
+            return graded
         kind = values.infer_objects().dtype.kind
         if kind in "biuf":
             return cls(values.name)
         if kind in "mM":
             raise ValueError(f"Covariate {values.name!r} holds dates. Make it numeric.")
         levels = factorize(values)[1]
-        numbers = pd.to_numeric(
-            pd.Series(levels, dtype=object), errors="coerce"
-        ).notna()
+        numeric = np.isfinite(_as_numbers(levels))
         declared = isinstance(values.dtype, pd.CategoricalDtype)
-        if not declared and numbers.sum() > max(2, len(levels) / 2):
-            text = enumerate_some(map(quote, levels[~numbers.to_numpy()]))
+        if not declared and numeric.sum() > max(2, len(levels) / 2):
+            text = enumerate_some(map(quote, levels[~numeric]))
             raise ValueError(
                 f"Covariate {values.name!r} holds numbers as text"
                 f"{', beside ' + text if text else ''}. Make it numeric, or declare it "
@@ -115,31 +117,61 @@ class Covariate:
             return [f"{self.name}[{level}]" for level in self.levels[1:]]
         return [str(self.name)]
 
-    def encode(self, frame: pd.DataFrame) -> Array:
-        """Return its numeric columns for each row."""
-        values = column(frame, self.name, "covariate")
-        numbers = pd.to_numeric(values.astype(object), errors="coerce")
-        numbers = numbers.to_numpy(float, na_value=np.nan)
-        valid = np.isfinite(numbers)
-        if self.levels:
-            codes = pd.Index(self.levels, dtype=object).get_indexer(
-                values.astype(object)
-            )
-            # A number may stand between grades, to predict along them.
-            valid = (codes >= 0) | (valid & bool(self.grades))
+    def _codes(self, values: pd.Series) -> Array:
+        """Return each value's level, or −1. The number 2 finds the level "2" too."""
+        codes = pd.Index(self.levels, dtype=object).get_indexer(values.astype(object))
+        if (unknown := codes < 0).any():
+            alike = _as_numbers(values[unknown])[:, None] == _as_numbers(self.levels)
+            codes[unknown] = np.where(alike.sum(axis=1) == 1, alike.argmax(axis=1), -1)
+        return codes
+
+    def _grade(self, values: pd.Series) -> Array:
+        """Return each value's number, or NaN. A number may stand between grades."""
+        codes, numbers = self._codes(values), _as_numbers(values)
+        scale, grades = _as_numbers(self.levels), np.array(self.grades)
+        if np.isnan(scale).all():
+            scale = grades
+        order = np.argsort(scale)[: np.isfinite(scale).sum()]
+        between = np.interp(numbers, scale[order], grades[order], np.nan, np.nan)
+        return np.where(codes >= 0, grades[codes], between)
+
+    def _require(self, values: pd.Series, valid: Array) -> None:
         if not valid.all():
             row = valid.argmin()
             known = enumerate_some(map(quote, self.levels), limit=20)
             raise ValueError(
                 f"Covariate {self.name!r} is {quote(values.iloc[row])} for "
-                f"{frame.index.name or 'row'} {quote(frame.index[row])}. It must be "
+                f"{values.index.name or 'row'} {quote(values.index[row])}. It must be "
                 + (f"one of {known}." if known else "a finite number.")
             )
-        if self.grades:
-            return np.where(codes >= 0, np.take(self.grades, codes), numbers)[:, None]
-        if self.levels:
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """Return its numeric columns for each row."""
+        values = column(frame, self.name, "covariate")
+        if self.levels and not self.grades:
+            self._require(values, (codes := self._codes(values)) >= 0)
             return (codes[:, None] == np.arange(1, len(self.levels))).astype(float)
+        numbers = self._grade(values) if self.grades else _as_numbers(values)
+        self._require(values, np.isfinite(numbers))
         return numbers[:, None]
+
+
+def _as_numbers(values: Any) -> Array:
+    """Return floats, with NaN for whatever is no number."""
+    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce")
+    return numbers.to_numpy(float, na_value=np.nan)
+
+
+def check_ordinal(ordinal: Any, X: pd.DataFrame) -> None:
+    """Refuse grades for no column, as a mistyped name would leave them unordered."""
+    if ordinal is not None and not isinstance(ordinal, Mapping):
+        raise ValueError(
+            "ordinal must be a dict from each graded column to its grades, such as "
+            f"{{'severity': ['mild', 'severe']}}, not {ordinal!r}."
+        )
+    for name in ordinal or ():
+        if name not in X.columns:
+            raise ValueError(f"ordinal names {name!r}, which is no column of X.")
 
 
 def _encode(covariates: Sequence[Covariate], frame: pd.DataFrame) -> Array:
@@ -188,12 +220,6 @@ class CovariateDesign:
         check_choice("covariate_basis", basis, ("polynomial", "spline", "kernel"))
         check_count("n_covariate_knots", n_knots, least=2)
         grades = ordinal or {}
-        spellings = {str(name).casefold().strip(): name for name in frame}
-        for name in grades:
-            if (meant := spellings.get(str(name).casefold().strip(), name)) != name:
-                raise ValueError(
-                    f"ordinal names {name!r}, but the column is {meant!r}."
-                )
         covariates = tuple(
             Covariate.learn(frame[name], grades.get(name)) for name in frame
         )

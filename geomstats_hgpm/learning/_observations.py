@@ -121,6 +121,10 @@ def _as_source(y: Any, shape: tuple[int, ...], describe: Callable[[int], str]) -
     """Return ``y`` as something that gives rows, without reading one that is on disk."""
     if isinstance(y, np.ma.MaskedArray):
         y = np.ma.filled(y.astype(float), np.nan)
+    if isinstance(y, pd.DataFrame):
+        y = y.to_numpy(float, na_value=np.nan)
+    elif isinstance(y, pd.Series) and shape == (1,):
+        y = y.infer_objects().to_numpy(float, na_value=np.nan)
     if isinstance(y, list | tuple) or np.ndim(y[:0]) == 1 == len(shape) - 1:
         for row, point in enumerate(y):
             if np.shape(point) != shape and (np.shape(point), shape) != ((), (1,)):
@@ -129,7 +133,7 @@ def _as_source(y: Any, shape: tuple[int, ...], describe: Callable[[int], str]) -
                     f"space's points have shape {shape}. Landmark counts must all agree."
                 )
         y = list(y)
-    is_lazy = not isinstance(y, list | np.ndarray | pd.Series | pd.DataFrame)
+    is_lazy = not isinstance(y, list | np.ndarray | pd.Series)
     if np.iscomplexobj(y[:1]):
         raise ValueError("y must be real, not complex.")
     if not is_lazy or (len(y.shape) == 1 and shape == (1,)):
@@ -142,6 +146,22 @@ def _as_source(y: Any, shape: tuple[int, ...], describe: Callable[[int], str]) -
             "each row. Check the space's dimension or number of landmarks."
         )
     return y
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """Return the columns of a DataFrame, and None for an array."""
+    return table.columns.tolist() if isinstance(table, pd.DataFrame) else None
+
+
+def in_fitted_order(table: Any, names: list[Any] | None, role: str) -> Any:
+    """Pick a DataFrame's columns by the names that they had in the fit."""
+    if names is None or column_names(table) in (None, names):
+        return table
+    if missing := [name for name in names if name not in table.columns]:
+        raise ValueError(
+            f"{role} has no column {missing[0]!r}, which it had in the fit."
+        )
+    return table[names]
 
 
 def observe(

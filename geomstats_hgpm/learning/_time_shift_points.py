@@ -74,7 +74,8 @@ class PointCurves:
         )
         errors = variance_errors(panel.counts, tube.variances, optimum.params.noise[0])
         curves = cls(optimum.params, tube, seen.reference, errors)
-        checksum = float(np.sum((points - points.mean(axis=0)) ** 2))
+        squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
+        checksum = request.visits.checksum(squares.sum(axis=1))
         suspects = screen(seen, request.visits)
         return Fit(curves, optimum, panel, posterior, checksum, suspects)
 

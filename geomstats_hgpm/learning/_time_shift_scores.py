@@ -70,7 +70,7 @@ class ScoreCurves:
             start = through(start, _position(chart, request.p0, "p0"))
         optimum, posterior = fit_scores(chart, panel, start, request.search)
         curves = cls(optimum.params, origin, names, np.ndim(y) == 1)
-        checksum = float(np.nansum(scores**2))
+        checksum = request.visits.checksum(np.nansum(scores**2, axis=1))
         suspects = pd.DataFrame(columns=["subject", "time", "problem"])
         return Fit(curves, optimum, panel, posterior, checksum, suspects)
 

@@ -41,6 +41,11 @@ class Visits:
         keys = np.column_stack([*moments, features]).round(8)
         return np.lexsort(keys.T).argsort()
 
+    def checksum(self, values: Array) -> float:
+        """Sum positive values so that it matters whose they are and when, not their order."""
+        lateness = (self.times - self.times.min()) / (np.ptp(self.times) or 1.0)
+        return float(np.sum(np.bincount(self.codes, values * (1 + lateness)) ** 2))
+
     def rank_rows(self, subject_rank: Array) -> Array:
         """Rank the rows by their subject's rank, then by time."""
         return np.lexsort((self.times, subject_rank[self.codes])).argsort()

@@ -29,7 +29,7 @@ from geomstats_hgpm.learning._covariates import subject_covariates
 from geomstats_hgpm.learning._extrapolation import warn_if_outside
 from geomstats_hgpm.learning._hierarchical_results import HierarchicalResults
 from geomstats_hgpm.learning._methods import solve
-from geomstats_hgpm.learning._observations import observe
+from geomstats_hgpm.learning._observations import in_fitted_order, observe
 from geomstats_hgpm.learning._scoring import explained, total_squares
 from geomstats_hgpm.learning._screening import screen, screen_newcomers
 from geomstats_hgpm.learning._subjects import Subjects
@@ -182,7 +182,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
 
         self.method_, fit = solve(self.method, sample.visits, trajectories, profiles)
 
-        self._design = design
+        self._design, self._y_columns = design, sample.columns
         self._population, self._variances = fit.population, fit.variances
         self._errors = np.r_[fit.squared_dist.sum(), fit.offset_errors]
         self._subjects = Subjects.of(sample, fit.frames, fit.squared_dist, fit.totals)
@@ -223,11 +223,9 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         if not (unseen := codes < 0).any():
             return known, codes
         rows = X.reset_index(drop=True)[unseen]
-        if level == "subject" and self.subject in X.columns and self.covariate_visit:
-            visits, names = (
-                read_visits(rows, self.subject, self.time),
-                self._design.names,
-            )
+        if self.covariate_visit and self.subject in X.columns:
+            visits = read_visits(rows, self.subject, self.time)
+            names = self._design.names
             covariates = subject_covariates(rows, visits, names, self.covariate_visit)
             places = visits.codes
         else:
@@ -282,6 +280,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         describe: Callable[[int], str] = "row {}".format
         if self.subject in X.columns:
             describe = read_visits(X, self.subject, self.time).describe
+        y = in_fitted_order(y, self._y_columns, "y")
         seen = observe(geometry, y, describe, self.reference_, len(X), self.n_jobs)
         # Many rows can follow one polynomial, so they are taken some at a time.
         pieces = pd.Series(codes).groupby(codes).cumcount().to_numpy() // 256
@@ -309,7 +308,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         from these rows alone. One visit is enough, with either method.
         """
         check_is_fitted(self, "method_")
-        sample = Sample.read(self, X, y, self.reference_)
+        sample = Sample.read(self, X, y, is_new=True)
         screen_newcomers(sample.observations, sample.visits)
         return self._personalize(sample)
 
@@ -341,10 +340,10 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, BaseEstimator):
         )
         rank = visits.rank_subjects(self._design.encode(covariates))
         row_rank = visits.rank_rows(rank)
-        factor, deviation = self._variances.factor, np.sqrt(self._variances.noise)
+        root, deviation = self._variances.root, np.sqrt(self._variances.noise)
 
-        draws = geometry.random_tangent(base, (len(rank), len(factor)), rng)[rank]
-        offsets = np.einsum("pq,nq...->np...", deviation * factor, draws)
+        draws = geometry.random_tangent(base, (len(rank), len(root)), rng)[rank]
+        offsets = np.einsum("pq,nq...->np...", root, draws)
         frames = self._population.frames(
             geometry, self._design.profiles(covariates), offsets
         )

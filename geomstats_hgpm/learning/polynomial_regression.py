@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning._bases import Monomials, check_count, first_dependent
-from geomstats_hgpm.learning._observations import observe
+from geomstats_hgpm.learning._observations import column_names, in_fitted_order, observe
 from geomstats_hgpm.learning._scoring import explained, r_squared
 from geomstats_hgpm.learning._screening import screen
 from geomstats_hgpm.learning._visits import Visits
@@ -28,13 +28,17 @@ def check_predictors(X: Any) -> Array:
     """Return the predictors as finite floats, ``[n, m]``."""
     if np.asarray(X).dtype.kind in "mM":
         raise ValueError("X holds dates or durations. Make it numeric, in any unit.")
+    if isinstance(X, pd.DataFrame):
+        if wrong := [name for name, kind in X.dtypes.items() if kind.kind in "mM"]:
+            raise ValueError(f"Column {wrong[0]!r} of X holds dates. Make it numeric.")
+        X = X.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
     values = np.atleast_1d(np.asarray(X, dtype=float))
     if values.ndim > 2 or not values.size:
         raise ValueError(f"X must have shape (n,) or (n, m), not {values.shape}.")
     values = values.reshape(len(values), -1)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
-        raise ValueError(f"X is NaN or infinite in row {row}, column {column}.")
+        raise ValueError(f"X is no finite number in row {row}, column {column}.")
     return values
 
 
@@ -143,7 +147,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         geometry, values = geometry_of(self.space), check_predictors(X)
         weights = _check_weights(weights, len(values))
         observations = observe(geometry, y, n_rows=len(values), weights=weights)
-        design = self._learn_terms(values, weights, getattr(X, "columns", None))
+        design = self._learn_terms(values, weights, column_names(X))
         points = observations.take()
 
         fit = fit_regressions(
@@ -153,7 +157,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         scales = self._monomials.scales(self._spreads)
         self.intercept_ = fit.frame[0, 0]
         self.coef_ = geometry.scale(1 / scales, fit.frame[0, 1:])
-        self.reference_ = observations.reference
+        self.reference_, self._y_columns = observations.reference, column_names(y)
         self.error_ = float(weights @ fit.squared_dist[0])
         floor = weights.sum() * geometry.resolution(points) ** 2
         self.training_score_ = float(explained(self.error_, fit.total[0], floor))
@@ -201,16 +205,14 @@ class GeodesicPolynomialRegression(GeodesicRegression):
                 "before it. Drop a predictor, lower the degree, or keep center_X=True."
             )
         self._monomials, self._spreads, self.term_names_ = monomials, spreads, names
-        self._columns = None if columns is None else list(columns)
+        self._columns = columns
         self.mean_ = float(origin[0]) if n_predictors == 1 else origin
         return design
 
     def predict(self, X: Any) -> Array:
         """Return the fitted points, ``[n, *space.shape]``, at the given predictors."""
         check_is_fitted(self, "coef_")
-        if self._columns is not None and isinstance(X, pd.DataFrame):
-            X = X[self._columns]
-        values = check_predictors(X)
+        values = check_predictors(in_fitted_order(X, self._columns, "X"))
         if values.shape[1] != len(self._spreads):
             raise ValueError(
                 f"X has {values.shape[1]} predictors, but the fit had {len(self._spreads)}."
@@ -222,6 +224,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
     def score(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return R² about the Fréchet mean of ``y`` (eq. 10 to 12)."""
         geometry, predicted = geometry_of(self.space), self.predict(X)
+        y = in_fitted_order(y, self._y_columns, "y")
         seen = observe(geometry, y, reference=self.reference_, n_rows=len(predicted))
         return r_squared(
             geometry, seen.take(), predicted, _check_weights(weights, len(seen))

@@ -26,7 +26,11 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.learning import _time_shift_summary as report
 from geomstats_hgpm.learning._bases import check_choice
-from geomstats_hgpm.learning._covariates import CovariateDesign, subject_covariates
+from geomstats_hgpm.learning._covariates import (
+    CovariateDesign,
+    check_ordinal,
+    subject_covariates,
+)
 from geomstats_hgpm.learning._summary import Summary
 from geomstats_hgpm.learning._time_shift_checks import (
     check_design,
@@ -157,6 +161,7 @@ class TimeShiftModel(BaseEstimator):
         """
         visits = read_visits(X, self.subject, self.time)
         check_design(self, visits)
+        check_ordinal(self.ordinal, X)
         frame = subject_covariates(X, visits, self.covariates, self.covariate_visit)
         design = CovariateDesign.learn(frame, ordinal=self.ordinal)
         request = self._request(visits, design.transform(frame) * design.scales)

@@ -42,6 +42,12 @@ class Variances:
         """The covariance ``Σ`` of a subject's offsets."""
         return self.noise * self.factor @ self.factor.T
 
+    @property
+    def root(self) -> Array:
+        """The symmetric square root of ``Σ``, which unlike a factor is unique."""
+        axes, lengths, _ = np.linalg.svd(self.factor)
+        return np.sqrt(self.noise) * axes * lengths @ axes.T
+
 
 @dataclass(frozen=True)
 class Evidence:

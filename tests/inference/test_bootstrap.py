@@ -94,7 +94,7 @@ def test_what_cannot_be_resampled_is_a_clear_error():
     y = cohort_points(LINE, table)
     with pytest.raises(ValueError, match="Too few subjects"):
         bootstrap(Model(LINE), table[:10], y[:10])
-    with pytest.raises(ValueError, match="rare categories"):
+    with pytest.raises(ValueError, match="'s0' alone determines"):
         bootstrap(Model(LINE, covariates=["site"]), table, y, 9)
     result = bootstrap(Model(LINE), table, y, 9)
     with pytest.raises(ValueError, match="confidence"):

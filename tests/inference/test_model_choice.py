@@ -5,7 +5,7 @@ import statsmodels.formula.api as smf
 from geomstats.geometry.euclidean import Euclidean
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 
 from geomstats_hgpm import (
     GeodesicPolynomialRegression,
@@ -169,3 +169,12 @@ def test_influence_is_the_change_from_leaving_a_subject_out(staggered, rtol):
         np.sqrt(np.sum((full - without) ** 2) / len(y)), rel=rtol
     )
     assert result["leverage"].sum() == pytest.approx(1)
+
+
+def test_a_group_splitter_gets_the_subjects_and_a_failing_fold_says_so():
+    y, model = cohort_points(PLANE, RAGGED), Model(PLANE)
+    table = scores_by_degree(model, RAGGED, y, [1], GroupKFold(20))
+    assert_allclose(table, scores_by_degree(model, RAGGED, y, [1], HeldOutSubjects(20)))
+    rare = RAGGED.assign(sex=RAGGED["sex"].mask(RAGGED["subject"] == "s3", "X"))
+    with pytest.raises(ValueError, match=r"A fold leaves too little.*'sex' is 'X'"):
+        scores_by_degree(Model(PLANE, 0, ["sex"]), rare, y, [0], HeldOutSubjects())

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import make_lsq_spline
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
-from geomstats_hgpm import KendallShapeSpace, read_cohort
+from geomstats_hgpm import KendallShapeSpace, read_cohort, scores_by_degree
 from tests.helpers import visit_table
 
 LINE = Euclidean(1)
@@ -151,3 +151,60 @@ def test_covariates_that_would_mislead_are_refused(values, message):
     table = visit_table(6).assign(mass=np.repeat(values, 5))
     with pytest.raises(ValueError, match=message):
         Model(LINE, covariates=["mass"]).fit(table, table["time"])
+
+
+def test_grades_that_are_numbers_keep_to_one_scale():
+    table = visit_table(8).assign(grade=np.repeat([1, 2, 3, 5] * 2, 5))
+    model = Model(LINE, covariates=["grade"], ordinal={"grade": [1, 2, 3, 5]})
+    model.fit(table, table["grade"].replace(5, 4))
+    asked = pd.DataFrame({"time": 0, "grade": [1, 1.5, 2, 4, 5]})
+    assert_allclose(model.predict(asked)[:, 0], [1, 1.5, 2, 3.5, 4])
+    with pytest.raises(ValueError, match=r"is 99\.0 for row 0"):
+        model.predict(asked.assign(grade=99.0))
+
+
+@pytest.mark.parametrize(
+    ("values", "ordinal", "message"),
+    [
+        ([1, 2, 3], {"grade": [1, 2]}, "is 3 for subject 's2'"),
+        ([1, 2, 4], {"grade": [1, 4]}, "is 2 for subject 's1'"),
+        (
+            ["low", "high", "99"],
+            {"grade": pd.Series({"low": 0, "high": 5})},
+            "'99'.*'low', 'high'",
+        ),
+        (
+            ["low", "high", "low"],
+            {"grades": ["low", "high"]},
+            "'grades', which is no column",
+        ),
+        (["low", "high", "low"], ["grade"], "must be a dict"),
+    ],
+)
+def test_grades_that_were_not_listed_are_refused(values, ordinal, message):
+    table = visit_table(3).assign(grade=np.repeat(values, 5))
+    with pytest.raises(ValueError, match=message):
+        Model(LINE, covariates=["grade"], ordinal=ordinal).fit(table, table["time"])
+
+
+def test_a_number_finds_the_level_that_spells_it():
+    table = visit_table(6).assign(births=np.repeat(["1", "2", "3+"] * 2, 5))
+    model = Model(LINE, covariates=["births"]).fit(table, table["age"])
+    asked = pd.DataFrame({"time": 0, "births": [2, 1]})
+    assert_allclose(model.predict(asked), model.predict(asked.astype({"births": str})))
+
+
+def test_a_covariate_known_only_at_baseline_serves_every_call():
+    table = visit_table(12)
+    sparse = table.assign(dose=table["dose"].where(table["time"] == -1))
+    y, model = (
+        table["dose"] + np.sin(9 * table["age"] * table["time"]),
+        Model(LINE, covariates=["dose"]),
+    )
+    expected = (
+        model.fit(table, y).predict(table, "population"),
+        scores_by_degree(model, table, y, [1], 3),
+    )
+    model.set_params(covariate_visit="first")
+    assert_allclose(model.fit(sparse, y).predict(sparse, "population"), expected[0])
+    assert_allclose(scores_by_degree(model, sparse, y, [1], 3), expected[1])

@@ -438,3 +438,35 @@ def test_a_bad_point_is_named_by_subject_and_time():
         ValueError, match=r"subject 's1' at time 0.5 \(row 8\) has a NaN"
     ):
         Model(SPHERE).fit(TABLE, y)
+
+
+def test_the_columns_of_y_are_matched_by_name():
+    y = pd.DataFrame(POINTS, columns=list("abc"))
+    model = Model(Euclidean(3)).fit(TABLE, y)
+    regression = GeodesicPolynomialRegression(Euclidean(3)).fit(TABLE[["time"]], y)
+    shuffled = y[["c", "a", "b"]]
+    assert model.score(TABLE, shuffled) == model.score(TABLE, y)
+    assert regression.score(TABLE, shuffled) == regression.score(TABLE, y)
+    assert_allclose(
+        model.personalize(TABLE, shuffled).predict(TABLE),
+        model.predict(TABLE),
+        atol=1e-6,
+    )
+    with pytest.raises(ValueError, match="no column 'b'"):
+        model.score(TABLE, y.rename(columns={"b": "z"}))
+
+
+def test_a_missing_score_of_a_nullable_column_is_named():
+    y = pd.DataFrame(POINTS, dtype="Float64").mask(TABLE["time"] == 0)
+    for space, values in ((Euclidean(3), y), (Euclidean(1), y[0])):
+        with pytest.raises(ValueError, match="subject 's0' at time 0 "):
+            Model(space).fit(TABLE, values)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sample_does_not_depend_on_the_names_in_the_fit(seed):
+    table = visit_table(30, staggered=True)
+    y, names = cohort_points(SPHERE, table), np.random.default_rng(seed).permutation(30)
+    renamed = table.assign(subject=names[pd.factorize(table["subject"])[0]])
+    samples = [Model(SPHERE).fit(each, y).sample(each, 0) for each in (table, renamed)]
+    assert_allclose(*samples, atol=1e-5)

@@ -288,3 +288,10 @@ def test_bad_questions_are_refused(model, grouped):
     for message, ask in questions.items():
         with pytest.raises(ValueError, match=message):
             ask()
+
+
+def test_fits_to_shuffled_scores_are_not_nested(grouped):
+    table, scores = GROUPS
+    other = logistic().fit(table.assign(subject=np.roll(table.subject, 1)), scores)
+    with pytest.raises(ValueError, match="same data"):
+        grouped.likelihood_ratio_test(other)
