@@ -176,7 +176,9 @@ def _check_output(given: Given) -> None:
 def _open(path: str, given: Given) -> io.Cohort:
     """Read a table and choose its rows, but leave its meshes on disk."""
     settings = _pick(given, signature(io.read_cohort).parameters)
-    settings["lazy"] = True
+    named = [*given.get("covariates", []), *given.get("tangent_covariates", [])]
+    named += [word for word, *_ in given.get("where", [])]
+    settings |= {"lazy": True, "covariates": named}
     cohort = io.read_cohort(path, **settings)
     for word, *values in given.get("where", []):
         column = cohort.table[io.find_column(cohort.table, word)]

@@ -21,6 +21,7 @@ _AXIS_FIRST = re.compile(r"(?P<axis>[xyzXYZ])(?:[\s._-]+|(?=\d))(?P<label>.+)")
 _AXIS_LAST = re.compile(
     r"(?P<label>.+?)(?:[\s._-]+|(?<=\d)|(?<=[a-z])(?=[XYZ]))(?P<axis>[xyzXYZ])"
 )
+_AXIS_JOINED = re.compile(r"(?P<label>.+)(?P<axis>[xyzXYZ])")
 _NUMBERED = re.compile(r"[^(\[\d]*\d")
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 
@@ -73,10 +74,22 @@ def candidates(columns: Sequence[str], name: str) -> list[str]:
 def wide_coordinates(columns: Sequence[str]) -> dict[str, list[str]]:
     """Group columns such as ``x1, y1`` or ``nose_x, nose_y`` by landmark."""
     groups: dict[str, dict[str, str]] = {}
-    for column in columns:
-        bare = _UNIT.sub("", column)
-        if match := _AXIS_LAST.fullmatch(bare) or _AXIS_FIRST.fullmatch(bare):
-            axes = groups.setdefault(match["label"], {})
+    spellings: dict[str, str] = {}
+    bares = [_UNIT.sub("", column) for column in columns]
+    folded = {bare.casefold() for bare in bares}
+    if {"x", "y", "x.1", "y.1"} <= folded:
+        raise ValueError(
+            "Columns 'x' and 'y' name no landmark, beside 'x.1' and 'y.1'. Number them "
+            "too, or list the columns in coordinates=."
+        )
+    for column, bare in zip(columns, bares, strict=True):
+        match = _AXIS_LAST.fullmatch(bare) or _AXIS_FIRST.fullmatch(bare)
+        # With nothing before the axis, as in ASISX, only a pair shows a landmark.
+        if not match and {bare[:-1].casefold() + axis for axis in "xy"} <= folded:
+            match = _AXIS_JOINED.fullmatch(bare)
+        if match:
+            label = spellings.setdefault(match["label"].casefold(), match["label"])
+            axes = groups.setdefault(label, {})
             if axes.setdefault(match["axis"].lower(), column) != column:
                 raise ValueError(f"Column {column!r} repeats a coordinate. Remove one.")
     if all(len(axes) == 1 for axes in groups.values()):

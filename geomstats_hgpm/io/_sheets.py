@@ -143,6 +143,7 @@ def _parse(sheet: Sheet, text_columns: Sequence[str], decimal: str) -> pd.DataFr
     cells.index += sheet.header_row + 1
     for position in cells.select_dtypes(exclude=["number", "bool"]):
         cells[position] = _stripped(cells[position])
+        _refuse_swallowed_rows(sheet, cells[position], position)
     cells = cells.dropna(how="all")
     if cells.empty:
         raise ValueError("It has a header but no rows.")
@@ -155,6 +156,17 @@ def _stripped(column: pd.Series) -> np.ndarray:
     codes, cells = pd.factorize(column)
     text = [str(cell).strip() or np.nan for cell in cells]
     return np.array([*text, np.nan], dtype=object)[codes]
+
+
+def _refuse_swallowed_rows(sheet: Sheet, column: pd.Series, position: int) -> None:
+    """Name a cell that two stray quotes have stretched over the rows between them."""
+    for cell in column.dropna().unique():
+        lines = cell.split("\n")[1:]
+        if any(line.count(sheet.delimiter) == len(sheet.header) - 1 for line in lines):
+            column = column.rename([*sheet.header, UNNAMED][position])
+            refuse_cells(
+                column, column == cell, "It holds whole rows; is a quote open?"
+            )
 
 
 def _refuse_ragged_rows(sheet: Sheet) -> None:

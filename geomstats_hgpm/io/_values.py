@@ -9,7 +9,18 @@ import pandas as pd
 
 _MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "."]
 _GROUPED_DIGITS = r"[+−-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?"
-_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average")
+_MEANT_AS_NUMBER = r"[+−-]?\d+([.,]\d+)?\s*%?"
+_FOOTERS = (
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "mean",
+    "average",
+    "median",
+    "stdev",
+)
+_MOST_FOOTERS = 8
 _DAYS = [
     *(f"%d{mark}%m{mark}%Y" for mark in "/.-"),
     *(f"%m{mark}%d{mark}%Y" for mark in "/-"),
@@ -58,11 +69,13 @@ def as_names(column: pd.Series) -> pd.Series:
 
 
 def as_subjects(column: pd.Series) -> pd.Series:
-    """Read the subjects' labels, and refuse a spreadsheet's closing row of totals."""
+    """Read the subjects' labels, and refuse a spreadsheet's closing rows of totals."""
     labels = as_names(as_labels(column))
-    last = labels.iloc[-1]
-    if last.lower() in _FOOTERS and 1 == (labels == last).sum() < len(labels):
-        refuse_cells(labels, labels == last, "Remove that summary of the other rows.")
+    for last in labels.iloc[-_MOST_FOOTERS:]:
+        if last.lower() in _FOOTERS and 1 == (labels == last).sum() < len(labels):
+            refuse_cells(
+                labels, labels == last, "Remove that summary of the other rows."
+            )
     return labels
 
 
@@ -77,8 +90,11 @@ def as_numbers(column: pd.Series, decimal: str, allow_missing: bool) -> pd.Serie
 
 
 def holds_numbers(column: pd.Series, decimal: str) -> bool:
-    """Say whether any cell is a number."""
-    return bool(_parse(column, decimal)[0].count())
+    """Say whether any cell is a number, or is meant as one, like ``15%``."""
+    if _parse(column, decimal)[0].count():
+        return True
+    text = pd.Series(column.dropna().unique(), dtype=object).astype(str)
+    return bool(text.str.fullmatch(_MEANT_AS_NUMBER).any())
 
 
 def as_covariate(column: pd.Series, decimal: str) -> pd.Series:
@@ -124,6 +140,11 @@ def _likely_formats(column: pd.Series, decimal: str) -> list[str]:
     if numbers.between(19000101, 21001231).all() and not (numbers % 1).any():
         is_compact = _dates(numbers.astype(int).astype(str), "%Y%m%d").notna().all()
         return ["%Y%m%d"] if is_compact else []
+    years = (numbers % 1 * 1e4).round(6)
+    is_month = numbers.between(1, 13) & years.between(1900, 2100) & (years % 1 == 0)
+    if is_month.all() and (years % 100).any():
+        advice = "If that is a month and a year, give date_format='%m.%Y'."
+        refuse_cells(column, column.notna(), advice)
     if numbers.count() >= is_text.sum():
         return []
     sample = column[is_text].iloc[[0, -1]]

@@ -1,5 +1,6 @@
 """A cohort, and the reader of a user's files."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.io._columns import find_column, find_role, listed, wide_coordinates
+from geomstats_hgpm.io._columns import (
+    candidates,
+    find_column,
+    find_role,
+    listed,
+    wide_coordinates,
+)
 from geomstats_hgpm.io._files import GIB, PathLike, check_size, located
 from geomstats_hgpm.io._long import gather
 from geomstats_hgpm.io._sheets import UNNAMED
@@ -66,6 +73,7 @@ def read_cohort(
     landmark: str | None = None,
     coordinates: Sequence[Any] | None = None,
     scores: str | Sequence[str] | None = None,
+    covariates: Sequence[str] = (),
     sheet: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
@@ -95,6 +103,8 @@ def read_cohort(
         ``[["u1", "v1"], ["u2", "v2"], ...]`` with one row for each shape.
     scores : str or list of str, optional
         The score columns. An empty cell becomes NaN.
+    covariates : list of str
+        Numeric columns that are not scores, where ``scores`` is not given.
     sheet : str, optional
         Needed where several sheets of a workbook hold a table.
     decimal : {".", ","}, optional
@@ -133,7 +143,7 @@ def read_cohort(
         if scores is not None:
             return _from_scores(table, [scores] if isinstance(scores, str) else scores)
         if file is None:
-            cohort = _from_cells(table, coordinates, allow_missing)
+            cohort = _from_cells(table, coordinates, covariates, allow_missing)
             if cohort is not None:
                 return cohort
         visits = table.visits().reset_index(drop=True)
@@ -167,7 +177,10 @@ def read_table(
 
 
 def _from_cells(
-    table: Table, coordinates: Sequence[Any] | None, allow_missing: bool
+    table: Table,
+    coordinates: Sequence[Any] | None,
+    covariates: Sequence[str],
+    allow_missing: bool,
 ) -> Cohort | None:
     """Read the points that the table itself holds; None, if it lists files."""
     others = table.others
@@ -183,11 +196,18 @@ def _from_cells(
     if landmarks:
         return _from_wide(table, landmarks, allow_missing)
     if table.roles["subject"].upper() == "ID" and len(axes) < 2:
-        scores = [
-            name
-            for name in others
-            if name != UNNAMED and holds_numbers(table.cells[name], table.decimal)
+        kept = [
+            UNNAMED,
+            *(name for word in covariates for name in candidates(others, word)),
         ]
+        free = table.cells[[name for name in others if name not in kept]]
+        scores = [name for name in free if holds_numbers(free[name], table.decimal)]
+        if empty := [name for name in free if free[name].isna().all()]:
+            warnings.warn(
+                f"Column {listed(empty)} is empty, so it is no score. If it holds "
+                "formulas, open and save the workbook to compute them.",
+                stacklevel=3,
+            )
         if scores:
             return _from_scores(table, scores)
     raise ValueError(

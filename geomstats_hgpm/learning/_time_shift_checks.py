@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning._bases import check_count
@@ -21,6 +22,15 @@ MAX_SOURCES = 50
 def warn_of_stop(message: str) -> None:
     """Warn, at the user's call, that a search stopped short."""
     warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def check_repeats(times: Array, codes: Array) -> None:
+    """Refuse observations among which nobody is followed over time."""
+    if not (pd.Series(times).groupby(codes).nunique() > 1).any():
+        raise ValueError(
+            "No subject is seen at two different times, so pace, onset and noise "
+            "cannot be told apart. Check the subject and time columns."
+        )
 
 
 def check_design(model: Any, visits: Visits) -> None:
@@ -37,11 +47,7 @@ def check_design(model: Any, visits: Visits) -> None:
             "For one subject use GeodesicPolynomialRegression, or `personalize` a "
             "model that was fitted to a cohort."
         )
-    if not (pd.Series(visits.times).groupby(visits.codes).nunique() > 1).any():
-        raise ValueError(
-            "No subject is seen at two different times, so pace, onset and noise "
-            "cannot be told apart. Check the subject and time columns."
-        )
+    check_repeats(visits.times, visits.codes)
     limits = {
         f"a space of dimension {dim} supports at most {dim - 1}": dim - 1,
         f"{n_subjects} subjects support at most {n_subjects - 2}": n_subjects - 2,

@@ -48,6 +48,12 @@ class Subjects:
     panel: Panel
     posterior: Posterior
 
+    @property
+    def n_visits(self) -> Array:
+        """How many visits of each subject have any score."""
+        known = ~np.isnan(self.panel.scores).all(axis=1)
+        return np.bincount(self.panel.codes[known], minlength=len(self.labels))
+
     def take(self, which: Array) -> "Subjects":
         """Return some of the subjects."""
         return Subjects(
@@ -93,7 +99,7 @@ class Subjects:
             columns["residual_log_acceleration"] = (
                 means[2] - covariates @ params.pace[:-1]
             )
-        columns["n_visits"] = self.panel.counts
+        columns["n_visits"] = self.n_visits
         columns["log_likelihood"] = posterior.log_likelihood
         return pd.DataFrame(columns, index=self.labels)
 

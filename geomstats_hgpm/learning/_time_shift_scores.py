@@ -9,6 +9,8 @@ import pandas as pd
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
+from geomstats_hgpm.learning._bases import first_dependent
+from geomstats_hgpm.learning._time_shift_checks import check_repeats
 from geomstats_hgpm.learning._time_shift_results import (
     Fit,
     Quantity,
@@ -270,6 +272,13 @@ def _check_variation(scores: Array, panel: Panel, names: tuple[str, ...]) -> Non
                 f"{label} is known for only one subject or at only one time. Leave it "
                 "out, or add visits."
             )
+    known = ~np.isnan(scores).all(axis=1)
+    check_repeats(panel.times[known], panel.codes[known])
+    if first_dependent(panel.covariates[np.unique(panel.codes[known])]) is not None:
+        raise ValueError(
+            "A covariate is constant or collinear among the subjects who have any score, "
+            "so its effect is unknown. Leave out the level whose scores are all missing."
+        )
 
 
 def _check_bounds(
@@ -296,10 +305,12 @@ def _check_bounds(
 
 def _position(chart: Chart, point: Any, name: str) -> Array:
     point = np.atleast_1d(np.asarray(point, dtype=float))
-    if (
-        point.shape != chart.low.shape
-        or not ((chart.low < point) & (point < chart.high)).all()
-    ):
+    if point.shape != chart.low.shape:
+        raise ValueError(
+            f"{name} must have a value for each of {chart.low.size} scores; got "
+            f"{point.tolist()}."
+        )
+    if not ((chart.low < point) & (point < chart.high)).all():
         raise ValueError(
             f"{name} must lie strictly between low={chart.low.tolist()} and "
             f"high={chart.high.tolist()}, which the curve never reaches; got "

@@ -185,13 +185,14 @@ class TimeShiftModel(BaseEstimator):
 
     def _keep(self, fit: Fit, design: CovariateDesign, visits: Visits) -> None:
         self._curves, self._optimum, self._design = fit.curves, fit.optimum, design
+        self._know(Subjects(visits.labels, fit.panel, fit.posterior))
+        n_subjects = int(np.count_nonzero(self._subjects.n_visits))
         self._cohort = report.Cohort(
-            len(visits.labels),
-            len(visits.times),
+            n_subjects,
+            int(self._subjects.n_visits.sum()),
             float(visits.times.std()),
             fit.checksum,
         )
-        self._know(Subjects(visits.labels, fit.panel, fit.posterior))
         params, found = fit.optimum.params, fit.curves.describe(self.space)
         self.p0_, self.v0_, self.t0_ = found["p0"], found["v0"], float(params.onset[0])
         self.time_shift_std_ = float(params.onset[-1])
@@ -205,7 +206,7 @@ class TimeShiftModel(BaseEstimator):
         self.log_likelihood_ = float(fit.posterior.log_likelihood.sum())
         deviance = -2 * self.log_likelihood_
         self.aic_ = deviance + 2 * self.n_parameters_
-        self.bic_ = deviance + float(np.log(len(visits.labels))) * self.n_parameters_
+        self.bic_ = deviance + float(np.log(n_subjects)) * self.n_parameters_
         self.quadrature_error_ = float(fit.posterior.error.sum())
         self.boundary_ = report.boundary_names(fit.curves, fit.optimum)
         self.identified_ = self.p0 is not None or report.is_identified(

@@ -295,3 +295,16 @@ def test_fits_to_shuffled_scores_are_not_nested(grouped):
     other = logistic().fit(table.assign(subject=np.roll(table.subject, 1)), scores)
     with pytest.raises(ValueError, match="same data"):
         grouped.likelihood_ratio_test(other)
+
+
+def test_rows_without_any_score_count_for_nothing(model):
+    absent = TABLE.assign(subject=TABLE.subject + 1000)
+    padded = logistic().fit(pd.concat([TABLE, absent]), np.r_[SCORES, np.nan * SCORES])
+    assert padded.bic_ == pytest.approx(model.bic_, abs=0.01)
+    assert padded.random_effects_.n_visits.sum() == len(TABLE)
+    with pytest.raises(ValueError, match="two different times"):
+        logistic().fit(TABLE, np.where(TABLE.subject.duplicated(), np.nan, SCORES))
+    with pytest.raises(ValueError, match="scores are all missing"):
+        logistic(covariates=["group"]).fit(
+            TABLE, np.where(TABLE.group > 0, np.nan, SCORES)
+        )

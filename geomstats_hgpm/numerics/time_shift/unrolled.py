@@ -87,9 +87,9 @@ def start_line(data: Unrolled, n_sources: int, through_origin: bool) -> Line:
     times = data.panel.times
     within = times - data.subject_means(times)[data.panel.codes]
     trend = within @ data.rows
-    if np.linalg.norm(trend) <= 1e-10 * np.linalg.norm(within) * np.linalg.norm(
-        data.rows
-    ):
+    # Copies of one shape in different poses differ by rounding error alone.
+    least = 1e-10 * np.linalg.norm(data.rows) + 1e-13 * np.sqrt(len(times))
+    if np.linalg.norm(trend) <= least * np.linalg.norm(within):
         raise ValueError(
             "No subject changes over time, so there is no progression to shift. Check "
             "that y holds each visit's own point."
