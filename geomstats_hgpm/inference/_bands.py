@@ -7,13 +7,8 @@ import pandas as pd
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.inference._results import Reported
+from geomstats_hgpm.learning._bases import check_confidence
 from geomstats_hgpm.learning._summary import Summary
-
-
-def check_confidence(confidence: float) -> None:
-    """Refuse a confidence that is not a probability."""
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, not {confidence!r}.")
 
 
 def upper_quantile(draws: Array, confidence: float) -> Array:

@@ -13,7 +13,6 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.inference._bands import (
     Band,
-    check_confidence,
     common_times,
     envelope,
     simultaneous_radius,
@@ -22,6 +21,7 @@ from geomstats_hgpm.inference._bands import (
 from geomstats_hgpm.inference._resampling import MIN_SUBJECTS, Draws
 from geomstats_hgpm.inference._results import Reported
 from geomstats_hgpm.learning._summary import Summary
+from geomstats_hgpm.learning._time_shift_results import tail_probabilities
 from geomstats_hgpm.learning._visits import read_times, read_visits
 
 _MAX_TRIES = 20
@@ -97,9 +97,8 @@ class TimeShiftBootstrap(Reported):
     def to_frame(self, confidence: float = 0.95) -> pd.DataFrame:
         """Return each estimate with its standard error and percentile interval."""
         draws = self.draws
-        check_confidence(confidence)
-        lower = upper_quantile(draws.to_numpy(), (1 - confidence) / 2)
-        upper = upper_quantile(draws.to_numpy(), (1 + confidence) / 2)
+        tails = tail_probabilities(confidence)
+        lower, upper = (upper_quantile(draws.to_numpy(), tail) for tail in tails)
         table = self.model.estimates_[["estimate"]]
         return table.assign(std_error=draws.std(), lower=lower, upper=upper)
 

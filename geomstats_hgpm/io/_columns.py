@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 from typing import Any
 
+from geomstats_hgpm.learning._visits import natural_key
+
 USUAL_NAMES = {
     "subject": "subject subjectindex subjectid id patient patientid participant "
     "participantid individual",
@@ -115,8 +117,7 @@ def wide_coordinates(columns: Sequence[str]) -> dict[str, list[str]]:
 
 def natural_order(label: str) -> tuple[list[Any], str]:
     """Give the key that sorts ``lm2`` before ``lm10``."""
-    parts = re.split(r"(\d+)", label.casefold())
-    return [int(part) if n % 2 else part for n, part in enumerate(parts)], label
+    return natural_key(label.casefold()), label
 
 
 def listed(names: Sequence[Any]) -> str:

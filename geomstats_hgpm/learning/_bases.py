@@ -33,6 +33,14 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
         raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
 
 
+def check_confidence(confidence: float) -> None:
+    """Refuse a confidence that is not a probability."""
+    if not 0 < confidence < 1:
+        raise ValueError(
+            f"confidence must lie between 0 and 1, as 0.95 does; got {confidence}."
+        )
+
+
 def first_dependent(terms: Array) -> int | None:
     """Return the first column that a constant and the earlier ones span, if any."""
     columns = np.column_stack([np.ones(len(terms)), terms])

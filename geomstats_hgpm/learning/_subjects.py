@@ -54,18 +54,13 @@ class Subjects:
 
         With ``own_fits``, those with enough visits get eq. 2. The others are shrunk.
         """
-        profiles, everyone = (
-            design.profiles(sample.covariates),
-            sample.trajectories(design.time),
-        )
+        profiles = design.profiles(sample.covariates)
+        everyone = sample.trajectories(design.time)
         roots, codes = everyone.roots(), sample.visits.codes
         alone = is_determined(roots) & own_fits
         frames = np.empty((*roots.shape[:2], *everyone.geometry.shape))
-        squared_dist, totals, converged = (
-            np.empty(len(codes)),
-            np.empty(len(alone)),
-            True,
-        )
+        squared_dist, totals = np.empty(len(codes)), np.empty(len(alone))
+        converged = True
         for group in filter(np.any, (alone, ~alone)):
             some = everyone if group.all() else sample.trajectories(design.time, group)
             if group is alone:

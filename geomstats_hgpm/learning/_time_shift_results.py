@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning._bases import check_confidence
 from geomstats_hgpm.learning._visits import Visits, find_labels, quote
 from geomstats_hgpm.numerics.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
@@ -170,10 +171,7 @@ def velocity(names: list[str], values: Array) -> Quantity:
 
 def tail_probabilities(confidence: float) -> tuple[float, float]:
     """Return the probabilities at the two ends of an equal-tailed interval."""
-    if not 0 < confidence < 1:
-        raise ValueError(
-            f"confidence must lie between 0 and 1, as 0.95 does; got {confidence}."
-        )
+    check_confidence(confidence)
     return (1 - confidence) / 2, (1 + confidence) / 2
 
 

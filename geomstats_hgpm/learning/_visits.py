@@ -67,9 +67,10 @@ def enumerate_some(items: Iterable[str], limit: int = 5) -> str:
     return ", ".join(items[:limit]) + rest
 
 
-def _natural_key(value: Any) -> list[Any]:
-    parts = re.split(r"(\d+)", str(value))
-    return [[int(part) if odd % 2 else part for odd, part in enumerate(parts)], parts]
+def natural_key(text: str) -> list[Any]:
+    """Split text into words and numbers, which sort ``s2`` before ``s10``."""
+    parts = re.split(r"(\d+)", text)
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)]
 
 
 def factorize(values: pd.Series) -> tuple[Array, pd.Index]:
@@ -77,7 +78,7 @@ def factorize(values: pd.Series) -> tuple[Array, pd.Index]:
     is_text = values.dtype == object or isinstance(values.dtype, pd.StringDtype)
     codes, labels = pd.factorize(values, sort=not is_text)
     if is_text:
-        keys = [_natural_key(label) for label in labels.tolist()]
+        keys = [(natural_key(text), text) for text in map(str, labels.tolist())]
         order = sorted(range(len(keys)), key=keys.__getitem__)
         codes, labels = np.argsort(order)[codes], labels[order]
     if isinstance(labels, pd.CategoricalIndex):

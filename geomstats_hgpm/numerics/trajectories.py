@@ -1,7 +1,7 @@
 """Subjects' observations, in padded batches that are each solved as one."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -77,25 +77,21 @@ class Trajectories:
                 batches.append(Batch(subjects, rows, weights, design[rows], load))
         return cls(geometry, tuple(batches), counts, n_jobs)
 
-    def _each(
-        self, func: Callable[..., Any], *by_subject: Any
-    ) -> Iterator[tuple[Batch, Any]]:
-        """Yield each batch with ``func(geometry, batch, *its part of by_subject)``."""
+    def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
+        """Call ``func(geometry, batch, *its part of by_subject)`` on each batch.
+
+        It returns an array by visit, then arrays by subject. The first comes back by
+        row of the table, and the rest over all the subjects.
+        """
         tasks = []
         for batch in self.batches:
             which = batch.subjects
             if which[-1] - which[0] == len(which) - 1:
                 which = slice(which[0], which[-1] + 1)
             tasks.append((self.geometry, batch, *(each[which] for each in by_subject)))
-        return zip(self.batches, chunks.run(func, tasks, self.n_jobs), strict=True)
-
-    def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
-        """Call ``func`` on each batch, for an array by visit, then arrays by subject.
-
-        The first comes back by row of the table, and the rest over all the subjects.
-        """
+        results = chunks.run(func, tasks, self.n_jobs)
         by_row, gathered = np.empty(self.counts.sum()), None
-        for batch, (by_visit, *parts) in self._each(func, *by_subject):
+        for batch, (by_visit, *parts) in zip(self.batches, results, strict=True):
             by_row[batch.rows[batch.weights > 0]] = by_visit[batch.weights > 0]
             if len(self.batches) == 1:
                 return by_row, *parts
@@ -147,7 +143,7 @@ def _fit_batch(geometry: Geometry, batch: Batch) -> tuple[Array, ...]:
 def _measure_batch(
     geometry: Geometry, batch: Batch, frames: Array
 ) -> tuple[Array, ...]:
-    points = batch.points()
-    return geometry.pull_residuals(frames, batch.design, points, batch.weights, False)[
-        :1
-    ]
+    squared_dist, _ = geometry.pull_residuals(
+        frames, batch.design, batch.points(), batch.weights, jacobi=False
+    )
+    return (squared_dist,)
