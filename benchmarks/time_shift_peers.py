@@ -34,8 +34,8 @@ from geomstats_hgpm import (
     TimeShiftModel,
 )
 from geomstats_hgpm.geometry.charts import LogisticChart
-from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
-from geomstats_hgpm.numerics.time_shift.posterior import infer
+from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.posterior import infer
 
 JOBS = ["one-score", "paquid", "shapes", "large"]
 SHORTER_RUNS = [100, 200, 500, 1000, 2000, 5000]

@@ -117,7 +117,7 @@ def simulate_scores(truth, n_subjects, seed=0, visits=(3, 9)):
 def tube_points(geometry, p0, v0, elapsed, shifts):
     """Return Exp(γ(s), P_s w)."""
     velocity = geometry.scale(elapsed, v0)
-    carried = geometry.transport(shifts, p0, direction=velocity)
+    carried = geometry.parallel_transport(shifts, p0, direction=velocity)
     return geometry.exp(carried, geometry.exp(velocity, p0))
 
 
@@ -155,7 +155,9 @@ def simulate_points(
     shifts = np.tensordot(latent[:, 2:] * source_std, axes[1:], 1)
     means = tube_points(geometry, p0, speed * axes[0], elapsed, shifts)
     errors = noise * geometry.random_tangent(p0, (len(table),), rng)
-    points = geometry.exp(geometry.transport(errors, p0, end_point=means), means)
+    points = geometry.exp(
+        geometry.parallel_transport(errors, p0, end_point=means), means
+    )
     return PointCohort(table, points, p0, speed * axes[0], axes[1:], latent[:, 2:])
 
 
@@ -255,7 +257,7 @@ def mode_angle(model, cohort, space):
     if geometry.takes_raw_shapes:
         rotation = orthogonal_procrustes(p0, cohort.p0)[0]
         fitted, p0 = fitted @ rotation, p0 @ rotation
-    carried = geometry.transport(
+    carried = geometry.parallel_transport(
         geometry.to_tangent(fitted, p0), p0, end_point=cohort.p0
     )
     spans = (geometry.coordinates(one, cohort.p0).T for one in (carried, cohort.modes))

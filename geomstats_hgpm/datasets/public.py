@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._extras import require
-from geomstats_hgpm.io._files import PathLike
-from geomstats_hgpm.io.cohort import Cohort
-from geomstats_hgpm.io.shapes import read_shape
+from geomstats_hgpm.data.cohort import Cohort
+from geomstats_hgpm.io.files import PathLike
+from geomstats_hgpm.io.shapes.files import read_shape
 
 CACHE_VARIABLE = "GEOMSTATS_HGPM_DATA"
 

@@ -18,8 +18,8 @@ from geomstats.geometry.hypersphere import Hypersphere
 from scipy.linalg import orth
 from scipy.spatial.transform import Rotation
 
+from geomstats_hgpm.data.cohort import Cohort
 from geomstats_hgpm.datasets._anatomy import Anatomy, make_anatomy
-from geomstats_hgpm.io.cohort import Cohort
 
 GRADES = {
     "TRS": {

@@ -100,9 +100,9 @@ class SphereMetric(HypersphereMetric):
         along = self.inner_product(tangent_vec, direction)
         return tangent_vec + along[..., None] * turn
 
-    def pull_residuals(
+    def sum_residuals(
         self,
-        frame: Array,
+        polynomial: Array,
         design: Array,
         points: Array,
         weights: Array,
@@ -120,7 +120,7 @@ class SphereMetric(HypersphereMetric):
 
         Parameters
         ----------
-        frame : array-like, shape=[..., 1 + n_terms, dim + 1]
+        polynomial : array-like, shape=[..., 1 + n_terms, dim + 1]
             The anchor, then the coefficients, which are tangent at it.
         design : array-like, shape=[..., n_points, n_terms]
         points : array-like, shape=[..., n_points, dim + 1]
@@ -135,18 +135,18 @@ class SphereMetric(HypersphereMetric):
         sums : array-like, shape=[..., 1 + n_terms, dim + 1]
         """
         transpose = Matrices.transpose
-        coef = frame[..., 1:, :]
+        coef = polynomial[..., 1:, :]
         angle2 = gs.sum(design @ (coef @ transpose(coef)) * design, axis=-1)
         angle = gs.sqrt(gs.abs(angle2) + _TINY)[..., None]
         cos, sinc = gs.cos(angle), gs.sin(angle) / angle
         basis = gs.concatenate([cos, sinc * design], axis=-1)
-        fitted = basis @ frame
+        fitted = basis @ polynomial
         chord = (points if align is None else align(points, fitted)) - fitted
 
         half_chord = gs.sqrt(self.squared_norm(chord) + _TINY**2) / 2
         dist = 2 * gs.arcsin(gs.clip(half_chord, 0.0, 1.0))
         stretch = (weights * dist / gs.sin(dist))[..., None]
-        along = chord @ transpose(frame)
+        along = chord @ transpose(polynomial)
         on_anchor = along[..., :1]
         on_velocity = gs.sum(along[..., 1:] * design, axis=-1)[..., None]
 
@@ -155,8 +155,8 @@ class SphereMetric(HypersphereMetric):
         lengthwise = (cos * terms - across) * (on_velocity / angle**2)
         lengthwise = transpose(stretch * (lengthwise - sinc * on_anchor * terms))
         across = transpose(stretch * across)
-        in_frame = gs.concatenate([-across @ on_anchor, lengthwise @ design], axis=-1)
-        return dist**2, across @ chord + in_frame @ frame
+        in_span = gs.concatenate([-across @ on_anchor, lengthwise @ design], axis=-1)
+        return dist**2, across @ chord + in_span @ polynomial
 
 
 class Sphere(Hypersphere):

@@ -140,25 +140,25 @@ class KendallMetric(KendallShapeMetric):
         on_unit = skew.matrix(twist[..., skew.dim :, :]) + (gs.cos(angle) - 1) * along
         return vector + base_point @ on_point + unit @ on_unit
 
-    def pull_residuals(
+    def sum_residuals(
         self,
-        frame: Array,
+        polynomial: Array,
         design: Array,
         points: Array,
         weights: Array,
         jacobi: bool = True,
     ) -> tuple[Array, Array]:
-        """Apply `SphereMetric.pull_residuals` on the quotient.
+        """Apply `SphereMetric.sum_residuals` on the quotient.
 
         The distance between shapes is the sphere's after the best rotation, so the
         gradient is the sphere's too, under the constraint that the coefficients stay
         horizontal. That constraint passes their vertical gradient on to the anchor.
         """
         bundle = self._fiber_bundle
-        squared_dist, sums = self._total_space.metric.pull_residuals(
-            frame, design, points, weights, jacobi, bundle.align
+        squared_dist, sums = self._total_space.metric.sum_residuals(
+            polynomial, design, points, weights, jacobi, bundle.align
         )
-        anchor, coef = frame[..., :1, :, :], frame[..., 1:, :, :]
+        anchor, coef = polynomial[..., :1, :, :], polynomial[..., 1:, :, :]
         if jacobi:
             passed_on = coef @ bundle.spin(sums[..., 1:, :, :], anchor)
             on_anchor = (

@@ -1,6 +1,6 @@
 """What the solvers ask of a space, answered for any geomstats manifold.
 
-A *frame* is a geodesic polynomial as one array, ``[..., 1 + n_terms, *shape]``: its
+A *polynomial* is a geodesic polynomial as one array, ``[..., 1 + n_terms, *shape]``: its
 anchor, then its coefficients, which are tangent at the anchor.
 """
 
@@ -39,7 +39,7 @@ class Span:
     geometry: "Geometry"
     points: Array
     lift: Callable[[Array], Array]
-    """Takes frames back to the original coordinates."""
+    """Takes polynomials back to the original coordinates."""
 
 
 class Geometry:
@@ -104,12 +104,12 @@ class Geometry:
         """Return the velocity at ``base`` that reaches ``point`` in unit time."""
         return self._apply(self.space.metric, "log", arg_a=point, arg_b=base)
 
-    def inner(self, left: Array, right: Array, base: Array) -> Array:
+    def inner_product(self, left: Array, right: Array, base: Array) -> Array:
         """Return the inner product of two vectors at ``base``."""
         metric = self.space.metric
         return self._apply(metric, "inner_product", arg_a=left, arg_b=right, arg_c=base)
 
-    def transport(
+    def parallel_transport(
         self,
         vector: Array,
         base: Array,
@@ -133,7 +133,7 @@ class Geometry:
     def squared_dist(self, point_a: Array, point_b: Array) -> Array:
         """Return the squared distance, from ``log``, which is precise at short range."""
         vector = self.log(point_b, point_a)
-        return np.abs(self.inner(vector, vector, point_a))
+        return np.abs(self.inner_product(vector, vector, point_a))
 
     def accept(self, points: Array) -> tuple[Array, Array]:
         """Return a batch moved exactly onto the space, and which were near enough."""
@@ -161,7 +161,9 @@ class Geometry:
         """
         size = math.prod(self.shape)
         units = self.to_tangent(np.eye(size).reshape(size, *self.shape), base[:, None])
-        gram = self.inner(units[:, :, None], units[:, None], base[:, None, None])
+        gram = self.inner_product(
+            units[:, :, None], units[:, None], base[:, None, None]
+        )
         values, vectors = np.linalg.eigh(gram)
         lengths = np.sqrt(values[:, size - self.dim :, None])
         axes = vectors[..., size - self.dim :].swapaxes(1, 2)
@@ -200,25 +202,30 @@ class Geometry:
 
     def span(self, points: Array) -> Span:
         """Reduce each of ``[n, n_points, *shape]`` to the part of the space it spans."""
-        return Span(self, points, lambda frame: frame)
+        return Span(self, points, lambda polynomial: polynomial)
 
-    def evaluate(self, frame: Array, design: Array) -> Array:
+    def evaluate(self, polynomial: Array, design: Array) -> Array:
         """Compute ``Exp(a, Σ_p b_p φ_p)`` (eq. 1, 4) for ``[n, n_points, n_terms]``."""
-        return self.exp(combine(design, frame[:, 1:]), frame[:, :1])
+        return self.exp(combine(design, polynomial[:, 1:]), polynomial[:, :1])
 
-    def move(self, frame: Array, step: Array) -> Array:
+    def move(self, polynomial: Array, step: Array) -> Array:
         """Add a step to the coefficients and carry them along with the anchor."""
-        anchor, shift = frame[:, :1], step[:, :1]
-        coef = frame[:, 1:] + step[:, 1:]
+        anchor, shift = polynomial[:, :1], step[:, :1]
+        coef = polynomial[:, 1:] + step[:, 1:]
         if coef.size:
-            coef = self.transport(coef, anchor, direction=shift)
+            coef = self.parallel_transport(coef, anchor, direction=shift)
         return np.concatenate([self.exp(shift, anchor), coef], axis=1)
 
-    def pull_residuals(
-        self, frame: Array, design: Array, points: Array, weights: Array, jacobi: bool
+    def sum_residuals(
+        self,
+        polynomial: Array,
+        design: Array,
+        points: Array,
+        weights: Array,
+        jacobi: bool,
     ) -> tuple[Array, Array]:
         """Return squared distances and residual sums, as `SphereMetric` defines them."""
-        anchor, velocity = frame[:, :1], combine(design, frame[:, 1:])
+        anchor, velocity = polynomial[:, :1], combine(design, polynomial[:, 1:])
         squared_dist, on_anchor, on_coef = self._pull(anchor, velocity, points, jacobi)
         terms = (weights[..., None] * design).swapaxes(1, 2)
         sums = [combine(weights[:, None], on_anchor), combine(terms, on_coef)]
@@ -230,7 +237,7 @@ class Geometry:
         """Return each squared distance, and its pull on the anchor and on the velocity."""
         fitted = self.exp(velocity, anchor)
         residual = self.log(points, fitted)
-        squared_dist = np.abs(self.inner(residual, residual, fitted))
+        squared_dist = np.abs(self.inner_product(residual, residual, fitted))
         if jacobi and self.dim > 1 and velocity.any():
             return squared_dist, *self._adjoint(residual, fitted, velocity, anchor)
         carried = self._carry_back(residual, fitted, velocity, anchor)
@@ -239,8 +246,8 @@ class Geometry:
     def _carry_back(
         self, residual: Array, fitted: Array, velocity: Array, anchor: Array
     ) -> Array:
-        backwards = -self.transport(velocity, anchor, direction=velocity)
-        return self.transport(residual, fitted, direction=backwards)
+        backwards = -self.parallel_transport(velocity, anchor, direction=velocity)
+        return self.parallel_transport(residual, fitted, direction=backwards)
 
     def _adjoint(
         self, residual: Array, fitted: Array, velocity: Array, anchor: Array
@@ -248,10 +255,10 @@ class Geometry:
         """Apply the adjoints of the two derivatives of Exp, by central differences."""
 
         def reach(moved: Array) -> Array:
-            return self.inner(residual, self.log(moved, fitted), fitted)
+            return self.inner_product(residual, self.log(moved, fitted), fitted)
 
         def with_anchor(nudge: Array) -> Array:
-            carried = self.transport(velocity, anchor, direction=nudge)
+            carried = self.parallel_transport(velocity, anchor, direction=nudge)
             return reach(self.exp(carried, self.exp(nudge, anchor)))
 
         def with_velocity(nudge: Array) -> Array:

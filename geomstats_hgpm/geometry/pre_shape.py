@@ -97,16 +97,16 @@ class ShapeBundle(PreShapeBundle):
 class ProcrustesMetric(PreShapeMetric):
     """The pre-shape sphere's metric, with what regression needs."""
 
-    def pull_residuals(
+    def sum_residuals(
         self,
-        frame: Array,
+        polynomial: Array,
         design: Array,
         points: Array,
         weights: Array,
         jacobi: bool = True,
         align: Callable[[Array, Array], Array] | None = None,
     ) -> tuple[Array, Array]:
-        """Apply `SphereMetric.pull_residuals` to configurations of landmarks."""
+        """Apply `SphereMetric.sum_residuals` to configurations of landmarks."""
         flatten, unflatten = self.diffeo, self.diffeo.inverse
 
         def align_flat(point: Array, base_point: Array) -> Array:
@@ -114,7 +114,7 @@ class ProcrustesMetric(PreShapeMetric):
                 return point
             return flatten(align(unflatten(point), unflatten(base_point)))
 
-        squared_dist, sums = self.image_space.metric.pull_residuals(
-            flatten(frame), design, flatten(points), weights, jacobi, align_flat
+        squared_dist, sums = self.image_space.metric.sum_residuals(
+            flatten(polynomial), design, flatten(points), weights, jacobi, align_flat
         )
         return squared_dist, unflatten(sums)

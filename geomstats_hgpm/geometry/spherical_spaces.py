@@ -76,7 +76,7 @@ class SphereGeometry(Geometry):
         leading = [arrays.pop(key) for key in list(arrays) if key.startswith("arg")]
         return getattr(owner, name)(*leading, **arrays)
 
-    def inner(self, left: Array, right: Array, base: Array) -> Array:
+    def inner_product(self, left: Array, right: Array, base: Array) -> Array:
         """Return the dot product; on the quotient, vectors here are all horizontal."""
         return np.einsum("...i,...i->...", self._flatten(left), self._flatten(right))
 
@@ -85,14 +85,16 @@ class SphereGeometry(Geometry):
         return self.space.metric.squared_dist(point_a, point_b)
 
     def _normalize(self, points: Array) -> Array:
-        return self.scale(self.inner(points, points, points) ** -0.5, points)
+        return self.scale(self.inner_product(points, points, points) ** -0.5, points)
 
     def accept(self, points: Array) -> tuple[Array, Array]:
         """Centre and normalise, and tell which points hardly moved."""
         exact = procrustes.center(points) if self.has_landmarks else points
         with np.errstate(all="ignore"):
             exact = self._normalize(exact)
-        return exact, self.inner(exact - points, exact - points, exact) <= NEAR**2
+        return exact, self.inner_product(
+            exact - points, exact - points, exact
+        ) <= NEAR**2
 
     def coordinates(self, vector: Array, base: Array) -> Array:
         """Flatten."""
@@ -117,39 +119,48 @@ class SphereGeometry(Geometry):
         return Span(
             SphereGeometry(Sphere(n_points - 1)),
             reduced[:, :, 0],
-            lambda frame: self._settle(combine(mixture(frame)[..., 0], points)),
+            lambda polynomial: self._settle(
+                combine(mixture(polynomial)[..., 0], points)
+            ),
         )
 
-    def _settle(self, frame: Array) -> Array:
-        """Remove the rounding error that takes frames off the space."""
+    def _settle(self, polynomial: Array) -> Array:
+        """Remove the rounding error that takes polynomials off the space."""
         if self.has_landmarks:
-            frame = procrustes.center(frame)
-        frame[:, :1] = anchor = self._normalize(frame[:, :1])
-        frame[:, 1:] -= self.scale(self.inner(frame[:, 1:], anchor, anchor), anchor)
-        return frame
+            polynomial = procrustes.center(polynomial)
+        polynomial[:, :1] = anchor = self._normalize(polynomial[:, :1])
+        polynomial[:, 1:] -= self.scale(
+            self.inner_product(polynomial[:, 1:], anchor, anchor), anchor
+        )
+        return polynomial
 
-    def move(self, frame: Array, step: Array) -> Array:
+    def move(self, polynomial: Array, step: Array) -> Array:
         """Take a step, and stay on the sphere."""
-        return self._settle(super().move(frame, step))
+        return self._settle(super().move(polynomial, step))
 
-    def evaluate(self, frame: Array, design: Array) -> Array:
+    def evaluate(self, polynomial: Array, design: Array) -> Array:
         """Compute all the points of each polynomial by one matrix product."""
-        flat = self._flatten(frame)
+        flat = self._flatten(polynomial)
         gram = flat[:, 1:] @ flat[:, 1:].swapaxes(1, 2)
         angle = np.sqrt(np.abs(np.sum(design @ gram * design, axis=-1, keepdims=True)))
         basis = np.concatenate(
             [np.cos(angle), np.sinc(angle / np.pi) * design], axis=-1
         )
-        return combine(basis, frame)
+        return combine(basis, polynomial)
 
-    def pull_residuals(
-        self, frame: Array, design: Array, points: Array, weights: Array, jacobi: bool
+    def sum_residuals(
+        self,
+        polynomial: Array,
+        design: Array,
+        points: Array,
+        weights: Array,
+        jacobi: bool,
     ) -> tuple[Array, Array]:
         """Ask the metric, a cache-sized block of problems at a time."""
-        squared_dist, sums = np.empty(weights.shape), np.empty(frame.shape)
-        for part in blocks(len(frame), points[0].size):
-            squared_dist[part], sums[part] = self.space.metric.pull_residuals(
-                frame[part], design[part], points[part], weights[part], jacobi
+        squared_dist, sums = np.empty(weights.shape), np.empty(polynomial.shape)
+        for part in blocks(len(polynomial), points[0].size):
+            squared_dist[part], sums[part] = self.space.metric.sum_residuals(
+                polynomial[part], design[part], points[part], weights[part], jacobi
             )
         return squared_dist, sums
 
@@ -173,10 +184,15 @@ class KendallGeometry(SphereGeometry):
         straight[straight] = _is_straight(points[straight])
         return straight
 
-    def _settle(self, frame: Array) -> Array:
-        frame, bundle = super()._settle(frame), self.space.total_space.fiber_bundle
-        frame[:, 1:] = bundle.horizontal_projection(frame[:, 1:], frame[:, :1])
-        return frame
+    def _settle(self, polynomial: Array) -> Array:
+        polynomial, bundle = (
+            super()._settle(polynomial),
+            self.space.total_space.fiber_bundle,
+        )
+        polynomial[:, 1:] = bundle.horizontal_projection(
+            polynomial[:, 1:], polynomial[:, :1]
+        )
+        return polynomial
 
     def rough_mean(self, points: Array, weights: Array) -> Array:
         """Average after rotating onto one point, unless alignment has done so."""
@@ -193,8 +209,8 @@ class KendallGeometry(SphereGeometry):
         columns = np.ascontiguousarray(points.swapaxes(2, 3))
         reduced, mixture = _span_of_rows(columns)
 
-        def lift(frame: Array) -> Array:
-            mix = mixture(frame.swapaxes(2, 3).reshape(n_batch, -1, count))
+        def lift(polynomial: Array) -> Array:
+            mix = mixture(polynomial.swapaxes(2, 3).reshape(n_batch, -1, count))
             lifted = mix.reshape(n_batch, -1, count) @ columns.reshape(
                 n_batch, count, -1
             )

@@ -28,11 +28,11 @@ class FlatGeometry(Geometry):
         """Subtract."""
         return point - base
 
-    def inner(self, left: Array, right: Array, base: Array) -> Array:
+    def inner_product(self, left: Array, right: Array, base: Array) -> Array:
         """Return the dot product."""
         return np.einsum("...i,...i->...", self._flatten(left), self._flatten(right))
 
-    def transport(
+    def parallel_transport(
         self,
         vector: Array,
         base: Array,
@@ -59,7 +59,7 @@ class FlatGeometry(Geometry):
         self, anchor: Array, velocity: Array, points: Array, jacobi: bool
     ) -> tuple[Array, Array, Array]:
         residual = points - anchor - velocity
-        return self.inner(residual, residual, anchor), residual, residual
+        return self.inner_product(residual, residual, anchor), residual, residual
 
 
 class ConstantCurvatureGeometry(Geometry):
@@ -71,8 +71,10 @@ class ConstantCurvatureGeometry(Geometry):
         self, residual: Array, fitted: Array, velocity: Array, anchor: Array
     ) -> tuple[Array, Array]:
         carried = self._carry_back(residual, fitted, velocity, anchor)
-        speed2 = np.abs(self.inner(velocity, velocity, anchor)) + 1e-30
-        along = self.scale(self.inner(carried, velocity, anchor) / speed2, velocity)
+        speed2 = np.abs(self.inner_product(velocity, velocity, anchor)) + 1e-30
+        along = self.scale(
+            self.inner_product(carried, velocity, anchor) / speed2, velocity
+        )
         angle = np.emath.sqrt(self.curvature * speed2)
         across = carried - along
         return (
@@ -93,7 +95,7 @@ class HyperboloidGeometry(ConstantCurvatureGeometry):
         near = np.abs(points[:, 0] - height) <= NEAR * height
         return np.column_stack([height, points[:, 1:]]), near
 
-    def transport(
+    def parallel_transport(
         self,
         vector: Array,
         base: Array,
@@ -102,7 +104,9 @@ class HyperboloidGeometry(ConstantCurvatureGeometry):
     ) -> Array:
         """Transport by the end point: geomstats' norm of a tiny direction can be NaN."""
         end = self.exp(direction, base) if end_point is None else end_point
-        share = self.inner(vector, end, base) / (1 - self.inner(base, end, base))
+        share = self.inner_product(vector, end, base) / (
+            1 - self.inner_product(base, end, base)
+        )
         return vector + self.scale(share, base + end)
 
 
@@ -126,7 +130,7 @@ class RotationGeometry(ConstantCurvatureGeometry):
         axis = Rotation.from_matrix(relative.reshape(-1, 3, 3)).as_rotvec()
         return base @ np.cross(np.eye(3), axis[:, None]).reshape(relative.shape)
 
-    def transport(
+    def parallel_transport(
         self,
         vector: Array,
         base: Array,
@@ -180,7 +184,7 @@ class SPDGeometry(Geometry):
         root, _ = self._roots(base)
         return root @ vector @ root
 
-    def transport(
+    def parallel_transport(
         self,
         vector: Array,
         base: Array,

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from geomstats_hgpm.inference._hierarchical_bootstrap import HierarchicalBootstrap
-from geomstats_hgpm.inference._linear import Linearized
-from geomstats_hgpm.inference._resampling import Draws
-from geomstats_hgpm.inference._time_shift_bootstrap import TimeShiftBootstrap
-from geomstats_hgpm.learning.time_shift import TimeShiftModel
+from geomstats_hgpm.inference.hierarchical_bootstrap import HierarchicalBootstrap
+from geomstats_hgpm.inference.linear import Linearized
+from geomstats_hgpm.inference.resampling import Resampling
+from geomstats_hgpm.inference.time_shift_bootstrap import TimeShiftBootstrap
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 
 
 def bootstrap(
@@ -56,7 +56,7 @@ def bootstrap(
     >>> bool((band.distance > band.radius).all())
     True
     """
-    draws = Draws("resamples", n_resamples, random_state, n_jobs, progress)
+    draws = Resampling("resamples", n_resamples, random_state, n_jobs, progress)
     if isinstance(model, TimeShiftModel):
         return TimeShiftBootstrap.of(draws, model, X, y)
     return HierarchicalBootstrap.of(draws, *Linearized.fit(model, X, y))

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geomstats_hgpm.inference._linear import Linearized, check_hierarchical
-from geomstats_hgpm.learning._visits import read_visits
-from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
-from geomstats_hgpm.numerics.variance_components import stacked, transposed
+from geomstats_hgpm.data.visits import read_visits
+from geomstats_hgpm.inference.linear import Linearized, check_hierarchical
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
+from geomstats_hgpm.numerics.stacks import stacked, transposed
 
 
 def residuals(
@@ -60,7 +62,7 @@ def influence(
     scatter = whitened.residuals @ transposed(whitened.residuals)
     variance = np.einsum("nii->", scatter) / max(1, whitened.n_rows - n_fixed) + 1e-300
     at_visits = np.linalg.qr(
-        stacked(linear.evidence.roots @ whitened.loadings), mode="r"
+        stacked(linear.projected.roots @ whitened.loadings), mode="r"
     )
 
     def squares(maps: Any) -> Any:
@@ -69,6 +71,6 @@ def influence(
     columns = {
         "leverage": np.einsum("nii->n", hat) / n_fixed,
         "cooks_distance": squares(to_change) / (n_fixed * variance),
-        "shift": np.sqrt(squares(at_visits @ to_change) / linear.evidence.n_rows),
+        "shift": np.sqrt(squares(at_visits @ to_change) / linear.projected.n_rows),
     }
     return pd.DataFrame(columns, linear.labels).reindex(linear.model.subjects_)

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from geomstats_hgpm.inference._resampling import track
+from geomstats_hgpm.data.rows import Rows
+from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.subjects import as_names
+from geomstats_hgpm.inference.resampling import track
 from geomstats_hgpm.inference.splitters import HeldOutVisits, neg_mean_squared_distance
-from geomstats_hgpm.learning._cohort import Sample
-from geomstats_hgpm.learning._covariates import as_names
-from geomstats_hgpm.learning._sources import Rows
-from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.numerics import chunks
 
 
@@ -76,14 +78,14 @@ def scores_by_degree(
     table = pd.DataFrame(rows, pd.Index(degrees, name="degree"))
     if cv is None:
         return table
-    source = sample.observations.source
+    array = sample.observations.array
     if isinstance(cv, int):
         cv = HeldOutVisits(cv, model.subject, model.time)
     # The visit that gives a subject's covariates may be the one held out.
     X, codes = X.copy(), sample.visits.codes
     for name, values in sample.covariates.items():
         X[name] = values.array[codes]
-    tasks = [(model, X, source, degrees, *fold) for fold in cv.split(X, source, codes)]
+    tasks = [(model, X, array, degrees, *fold) for fold in cv.split(X, array, codes)]
     folds = chunks.run(_held_out_errors, tasks, n_jobs)
     errors = np.array(list(track(folds, len(tasks), progress, "folds")))
     return table.assign(

@@ -5,16 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from geomstats_hgpm.inference._covariate_test import assess_covariate, map_covariate
-from geomstats_hgpm.inference._linear import Linearized
-from geomstats_hgpm.inference._resampling import Draws
-from geomstats_hgpm.inference._results import (
+from geomstats_hgpm.inference.covariate_test import assess_covariate, map_covariate
+from geomstats_hgpm.inference.linear import Linearized
+from geomstats_hgpm.inference.resampling import Resampling
+from geomstats_hgpm.inference.results import (
     CovariateTests,
     LandmarkMap,
     PermutationResult,
 )
-from geomstats_hgpm.inference._time_test import assess_cohort, assess_regression
-from geomstats_hgpm.learning.hierarchical import HierarchicalGeodesicPolynomialModel
+from geomstats_hgpm.inference.time_test import assess_cohort, assess_regression
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.learning.polynomial_regression import GeodesicPolynomialRegression
 
 
@@ -69,7 +71,7 @@ def permutation_test(
     >>> permutation_test(model, cohort.table, cohort.points, "RVF", random_state=0).pvalue
     0.001
     """
-    draws = Draws("permutations", n_permutations, random_state, n_jobs, progress)
+    draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     if isinstance(model, GeodesicPolynomialRegression) and term is None:
         return assess_regression(model, X, y, draws)
     if isinstance(model, HierarchicalGeodesicPolynomialModel) and term in (
@@ -92,7 +94,7 @@ def covariate_tests(
     progress: bool = True,
 ) -> CovariateTests:
     """Run `permutation_test` for every covariate and each part in ``on``, from one fit."""
-    draws = Draws("permutations", n_permutations, random_state, n_jobs, progress)
+    draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     linear = _linearize(model, X, y)
     design, parts = linear.model._design, [on] if isinstance(on, str) else on
     tests = tuple(
@@ -123,5 +125,5 @@ def landmark_test(
     The parameters are those of `permutation_test`. On a space without landmarks, each
     entry of a point counts as one.
     """
-    draws = Draws("permutations", n_permutations, random_state, n_jobs, progress)
+    draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     return map_covariate(_linearize(model, X, y), term, on, draws)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
+from geomstats_hgpm._checks import check_count
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.inference._linear import check_hierarchical
-from geomstats_hgpm.learning._bases import check_count
-from geomstats_hgpm.learning._sources import Rows
-from geomstats_hgpm.learning._visits import Visits, read_visits
+from geomstats_hgpm.data.rows import Rows
+from geomstats_hgpm.data.visits import Visits, read_visits
+from geomstats_hgpm.inference.linear import check_hierarchical
 
 
 def _rank_times(visits: Visits) -> tuple[Array, Array]:

@@ -1,9 +1,6 @@
 """Cohorts in; models, meshes and tables out."""
 
-from geomstats_hgpm.io._columns import find_column
-from geomstats_hgpm.io._files import safe_name, safe_names
-from geomstats_hgpm.io._shape import Shape
-from geomstats_hgpm.io.cohort import Cohort, read_cohort, read_table
+from geomstats_hgpm.data.cohort import Cohort
 from geomstats_hgpm.io.export import (
     write_mesh,
     write_population_table,
@@ -12,8 +9,12 @@ from geomstats_hgpm.io.export import (
     write_time_series,
     write_trajectories,
 )
-from geomstats_hgpm.io.persistence import load_extras, load_model, save_model
-from geomstats_hgpm.io.shapes import ShapeFiles, read_shape
+from geomstats_hgpm.io.files import safe_name, safe_names
+from geomstats_hgpm.io.persistence.archive import load_extras, load_model, save_model
+from geomstats_hgpm.io.shapes.files import ShapeFiles, read_shape
+from geomstats_hgpm.io.shapes.shape import Shape
+from geomstats_hgpm.io.tables.cohort import read_cohort, read_table
+from geomstats_hgpm.io.tables.columns import find_column
 
 __all__ = [
     "Cohort",

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.io._files import PathLike, new_file, refuse_existing, safe_names
+from geomstats_hgpm.io.files import PathLike, new_file, refuse_existing, safe_names
 
 _SERIES_SUFFIX = ".vtk.series"
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")

@@ -14,14 +14,15 @@ from geomstats.learning.geodesic_regression import GeodesicRegression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from geomstats_hgpm._checks import check_count
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.observations import column_names, in_fitted_order, observe
+from geomstats_hgpm.data.screening import screen
+from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.design.bases import Monomials, first_dependent
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning._bases import Monomials, check_count, first_dependent
-from geomstats_hgpm.learning._observations import column_names, in_fitted_order, observe
-from geomstats_hgpm.learning._scoring import explained, r_squared
-from geomstats_hgpm.learning._screening import screen
-from geomstats_hgpm.learning._visits import Visits
-from geomstats_hgpm.numerics.regression import MAX_ITER, TOLERANCE, fit_regressions
+from geomstats_hgpm.learning.scoring import explained, r_squared
+from geomstats_hgpm.numerics.least_squares import MAX_ITER, TOLERANCE, fit_regressions
 
 
 def check_predictors(X: Any) -> Array:
@@ -155,8 +156,8 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         )
 
         scales = self._monomials.scales(self._spreads)
-        self.intercept_ = fit.frame[0, 0]
-        self.coef_ = geometry.scale(1 / scales, fit.frame[0, 1:])
+        self.intercept_ = fit.polynomial[0, 0]
+        self.coef_ = geometry.scale(1 / scales, fit.polynomial[0, 1:])
         self.reference_, self._y_columns = observations.reference, column_names(y)
         self.error_ = float(weights @ fit.squared_dist[0])
         floor = weights.sum() * geometry.resolution(points) ** 2
@@ -217,9 +218,9 @@ class GeodesicPolynomialRegression(GeodesicRegression):
             raise ValueError(
                 f"X has {values.shape[1]} predictors, but the fit had {len(self._spreads)}."
             )
-        frame = np.concatenate([self.intercept_[None], self.coef_])
+        polynomial = np.concatenate([self.intercept_[None], self.coef_])
         design = self._monomials(values - self.mean_)
-        return geometry_of(self.space).evaluate(frame[None], design[None])[0]
+        return geometry_of(self.space).evaluate(polynomial[None], design[None])[0]
 
     def score(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return R² about the Fréchet mean of ``y`` (eq. 10 to 12)."""

@@ -1,6 +1,5 @@
 """Figures, each of which takes and returns matplotlib axes."""
 
-from geomstats_hgpm.visualization._drawing import View
 from geomstats_hgpm.visualization.diagnostics import (
     plot_band,
     plot_error_by_degree,
@@ -8,6 +7,7 @@ from geomstats_hgpm.visualization.diagnostics import (
     plot_r_squared_by_degree,
     plot_residuals,
 )
+from geomstats_hgpm.visualization.drawing import View
 from geomstats_hgpm.visualization.scores import (
     plot_forecast,
     plot_profiles,

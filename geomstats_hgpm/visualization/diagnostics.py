@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.visualization._style import (
+from geomstats_hgpm.visualization.style import (
     BLUE,
     DARK,
     RED,

@@ -12,10 +12,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.learning._visits import quote, read_visits
-from geomstats_hgpm.visualization._profiles import rows_at
-from geomstats_hgpm.visualization._style import (
+from geomstats_hgpm.data.visits import read_visits
+from geomstats_hgpm.visualization.profiles import rows_at
+from geomstats_hgpm.visualization.style import (
     BLUE,
     COLORMAP,
     DARK,

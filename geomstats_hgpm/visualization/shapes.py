@@ -16,14 +16,14 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.visualization import _profiles
-from geomstats_hgpm.visualization._drawing import (
+from geomstats_hgpm.visualization import profiles as covariate_profiles
+from geomstats_hgpm.visualization.drawing import (
     Sheet,
     View,
     checked_shapes,
     color_scale,
 )
-from geomstats_hgpm.visualization._style import (
+from geomstats_hgpm.visualization.style import (
     DARK,
     RED,
     add_colorbar,
@@ -171,17 +171,21 @@ def plot_covariate_grid(
             f"columns and rows must be different covariates of the model, which has "
             f"{list(known)}; got {columns!r} and {rows!r}."
         )
-    shown = {name: _profiles.levels(model, known[name]) for name in names}
+    shown = {name: covariate_profiles.levels(model, known[name]) for name in names}
     shown |= {name: list(levels[name]) for name in names if levels and name in levels}
-    members = [_profiles.membership(model, known[name], shown[name]) for name in names]
+    members = [
+        covariate_profiles.membership(model, known[name], shown[name]) for name in names
+    ]
     across = members[0] if rows is not None else np.ones((len(known), 1))
     counts = across.T.astype(int) @ members[-1]
 
-    usual = _profiles.typical(model, known)
+    usual = covariate_profiles.typical(model, known)
     cells = [dict(zip(names, cell, strict=True)) for cell in product(*shown.values())]
     table = pd.DataFrame([usual | cell for cell in [{}, *cells]])
     table[model.time] = model.time_origin_ if time is None else time
-    points = size * checked_shapes(_profiles.population(model, table)[0], ("n",))
+    points = size * checked_shapes(
+        covariate_profiles.population(model, table)[0], ("n",)
+    )
     middle, points = points[0], points[1:].reshape(*counts.shape, *points.shape[1:])
     distances = np.linalg.norm(points - middle, axis=-1)
 

@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.visualization._style import (
+from geomstats_hgpm.visualization.style import (
     GREY,
     PALETTE,
     RED,

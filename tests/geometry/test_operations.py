@@ -29,11 +29,13 @@ every_space = pytest.mark.parametrize("name", SPACES)
 def problem(name):
     space, rng = SPACES[name](), np.random.default_rng(0)
     geometry, base = geometry_of(space), some_point(space)
-    frame = np.concatenate([base[None], 0.4 * unit_vectors(geometry, base, (2,), rng)])
+    polynomial = np.concatenate(
+        [base[None], 0.4 * unit_vectors(geometry, base, (2,), rng)]
+    )
     points = noisy_curve(space, np.linspace(-1, 1, 6))
     return (
         geometry,
-        frame[None],
+        polynomial[None],
         rng.uniform(-1, 1, (1, 6, 2)),
         points[None],
         rng.random((1, 6)),
@@ -54,10 +56,10 @@ def test_estimators_refuse_pytorch_by_name(kind):
 @needs_numpy_arrays
 @every_space
 def test_operations_are_those_of_the_callers_metric(name):
-    geometry, frame, _, points, _ = problem(name)
+    geometry, polynomial, _, points, _ = problem(name)
     metric, (base, vector, direction), point = (
         SPACES[name]().metric,
-        frame[0],
+        polynomial[0],
         points[0, 0],
     )
     assert_allclose(geometry.exp(vector, base), metric.exp(vector, base), atol=1e-9)
@@ -68,16 +70,18 @@ def test_operations_are_those_of_the_callers_metric(name):
     moved = metric.parallel_transport(vector, base, direction=direction)
     end = metric.exp(direction, base)
     assert_allclose(
-        geometry.transport(vector, base, direction=direction), moved, atol=1e-8
+        geometry.parallel_transport(vector, base, direction=direction), moved, atol=1e-8
     )
-    assert_allclose(geometry.transport(vector, base, end_point=end), moved, atol=1e-8)
+    assert_allclose(
+        geometry.parallel_transport(vector, base, end_point=end), moved, atol=1e-8
+    )
 
 
 @needs_numpy_arrays
 @every_space
 def test_coordinates_are_an_isometry(name):
-    geometry, frame, *_ = problem(name)
-    base, vectors = frame[0, 0], frame[0, 1:]
+    geometry, polynomial, *_ = problem(name)
+    base, vectors = polynomial[0, 0], polynomial[0, 1:]
     rows = geometry.coordinates(vectors, base)
     assert_allclose(
         rows[0] @ rows[1], SPACES[name]().metric.inner_product(*vectors, base)
@@ -88,18 +92,18 @@ def test_coordinates_are_an_isometry(name):
 @needs_numpy_arrays
 @every_space
 def test_coordinates_are_continuous_in_the_base_point(name):
-    geometry, frame, *_ = problem(name)
-    nudged = geometry.move(frame, 1e-9 * frame[:, [1, 1, 2]])[0]
-    rows = [geometry.coordinates(each[1:], each[0]) for each in (frame[0], nudged)]
+    geometry, polynomial, *_ = problem(name)
+    nudged = geometry.move(polynomial, 1e-9 * polynomial[:, [1, 1, 2]])[0]
+    rows = [geometry.coordinates(each[1:], each[0]) for each in (polynomial[0], nudged)]
     assert_allclose(*rows, atol=1e-7)
 
 
 @needs_numpy_arrays
 @every_space
 def test_random_tangents_are_standard_normal(name):
-    geometry, frame, *_ = problem(name)
-    draws = geometry.random_tangent(frame[0, 0], (4000,), np.random.default_rng(0))
-    rows = geometry.coordinates(draws, frame[0, 0])
+    geometry, polynomial, *_ = problem(name)
+    draws = geometry.random_tangent(polynomial[0, 0], (4000,), np.random.default_rng(0))
+    rows = geometry.coordinates(draws, polynomial[0, 0])
     variances = np.linalg.eigvalsh(rows.T @ rows / len(rows))[::-1]
     assert_allclose(variances[: geometry.dim], 1, atol=0.25)
     assert_allclose(variances[geometry.dim :], 0, atol=1e-12)
@@ -108,15 +112,15 @@ def test_random_tangents_are_standard_normal(name):
 @needs_numpy_arrays
 @every_space
 def test_residual_sums_are_minus_the_gradient(name):
-    geometry, frame, design, points, weights = problem(name)
-    step = unit_vectors(geometry, frame[0, 0], (1, 3), np.random.default_rng(1))
+    geometry, polynomial, design, points, weights = problem(name)
+    step = unit_vectors(geometry, polynomial[0, 0], (1, 3), np.random.default_rng(1))
 
     def cost(length):
-        fitted = geometry.evaluate(geometry.move(frame, length * step), design)
+        fitted = geometry.evaluate(geometry.move(polynomial, length * step), design)
         return np.sum(weights * geometry.squared_dist(fitted, points)) / 2
 
-    _, sums = geometry.pull_residuals(frame, design, points, weights, jacobi=True)
-    slope = geometry.inner(sums, step, frame[:, :1]).sum()
+    _, sums = geometry.sum_residuals(polynomial, design, points, weights, jacobi=True)
+    slope = geometry.inner_product(sums, step, polynomial[:, :1]).sum()
     assert_allclose(slope, (cost(-1e-5) - cost(1e-5)) / 2e-5, rtol=1e-6)
 
 
@@ -127,9 +131,9 @@ def test_residual_sums_are_minus_the_gradient(name):
 )
 def test_closed_forms_equal_the_general_route(name, jacobi):
     geometry, *arguments = problem(name)
-    general = Geometry(SPACES[name]()).pull_residuals(*arguments, jacobi)
+    general = Geometry(SPACES[name]()).sum_residuals(*arguments, jacobi)
     for actual, expected in zip(
-        geometry.pull_residuals(*arguments, jacobi), general, strict=True
+        geometry.sum_residuals(*arguments, jacobi), general, strict=True
     ):
         assert_allclose(actual, expected, atol=1e-7)
 

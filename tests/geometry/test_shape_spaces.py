@@ -244,7 +244,7 @@ def test_residual_sums_are_minus_the_gradient_on_this_backend():
         )
         return gs.sum(metric.squared_dist(fitted, points)) / 2
 
-    _, sums = metric.pull_residuals(
+    _, sums = metric.sum_residuals(
         gs.stack([anchor, slope]), design, points, gs.ones(4)
     )
     close(gs.sum(sums[0] * nudge), (cost(-1e-5) - cost(1e-5)) / 2e-5, atol=1e-7)

@@ -19,7 +19,7 @@ from geomstats_hgpm.io import (
     write_time_series,
     write_trajectories,
 )
-from geomstats_hgpm.io._files import new_file
+from geomstats_hgpm.io.files import new_file
 
 SIMULATED = make_ventricles(1, 3, 10, random_state=0)
 POINTS, FACES = SIMULATED.points, SIMULATED.faces

@@ -20,7 +20,7 @@ from geomstats_hgpm import (
     save_model,
 )
 from geomstats_hgpm.io import load_extras
-from geomstats_hgpm.io._spaces import build_space, recipe_of
+from geomstats_hgpm.io.persistence.spaces import build_space, recipe_of
 from tests.helpers import SPACES, noisy_curve, some_point
 
 TIMES = np.linspace(-1, 1, 6)

@@ -8,8 +8,9 @@ import pyvista
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, ProcrustesShapeSpace
 from geomstats_hgpm.datasets import make_ventricles
-from geomstats_hgpm.io import cohort as cohort_module
-from geomstats_hgpm.io import read_cohort, read_shape, shapes, write_mesh
+from geomstats_hgpm.io import read_cohort, read_shape, write_mesh
+from geomstats_hgpm.io.shapes import files as shapes
+from geomstats_hgpm.io.tables import cohort as cohort_module
 
 SIMULATED = make_ventricles(2, 3, 10, random_state=0)
 POINTS, FACES = SIMULATED.points, SIMULATED.faces

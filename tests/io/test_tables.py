@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geomstats_hgpm.io import _sheets, find_column, read_cohort, read_table
+from geomstats_hgpm.io import find_column, read_cohort, read_table
+from geomstats_hgpm.io.tables import sheets as _sheets
 
 WIDE = """subject,time,weight,x1,y1,x2,y2
 007,0,61.5,1.5,-2,3,4

@@ -60,7 +60,8 @@ def test_noise_free_data_from_equations_3_to_7_are_recovered(name, method):
     shift = np.tensordot(terms[:, 1:], beta, 1)
     change = np.einsum("np,nc,pc...->n...", np.c_[time, time**2], terms, gamma)
     y = geometry.exp(
-        geometry.transport(change, base, direction=shift), geometry.exp(shift, base)
+        geometry.parallel_transport(change, base, direction=shift),
+        geometry.exp(shift, base),
     )
 
     model = Model(space, 2, ["dose", "age"], 2, method=method, **LITERAL).fit(table, y)

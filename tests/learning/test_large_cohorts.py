@@ -19,9 +19,9 @@ from geomstats_hgpm import (
     permutation_test,
     read_cohort,
 )
+from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.datasets import make_ventricles
 from geomstats_hgpm.io import write_mesh
-from geomstats_hgpm.learning._sources import Rows
 from geomstats_hgpm.numerics import chunks
 
 

@@ -12,7 +12,7 @@ from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import LastVisit, read_cohort
 from geomstats_hgpm.datasets import load_storms
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.numerics import mixed
+from geomstats_hgpm.learning.hierarchical import mixed
 from tests.helpers import SPACES, cohort_points, visit_table
 
 LINE = Euclidean(1)

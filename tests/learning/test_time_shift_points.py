@@ -21,8 +21,8 @@ from benchmarks.time_shift_truth import (
 from geomstats_hgpm import KendallShapeSpace, ProcrustesShapeSpace, TimeShiftModel
 from geomstats_hgpm.geometry.charts import LineChart
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
-from geomstats_hgpm.numerics.time_shift.posterior import infer
+from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.posterior import infer
 
 
 def shape_cohort(space, n_subjects, **settings):

@@ -15,9 +15,9 @@ from benchmarks.time_shift_truth import (
 )
 from geomstats_hgpm import LogisticSpace
 from geomstats_hgpm.geometry.charts import LineChart, LogisticChart
-from geomstats_hgpm.numerics.time_shift.likelihood import expand
-from geomstats_hgpm.numerics.time_shift.model import Panel, Parameters
-from geomstats_hgpm.numerics.time_shift.posterior import infer
+from geomstats_hgpm.learning.time_shift.likelihood import expand
+from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.posterior import infer
 
 
 def problem(truth, n_subjects, seed=0, with_group=False):

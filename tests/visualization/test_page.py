@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from geomstats_hgpm import KendallShapeSpace, TimeShiftModel, io
-from geomstats_hgpm.visualization.predictions import SavedResults
 from geomstats_hgpm.visualization.results import write_results
+from geomstats_hgpm.visualization.results.predictions import SavedResults
 
 TRACE = "document.getElementById('shape').data[0]"
 CAMERA = "document.getElementById('shape')._fullLayout.scene._scene.getCamera().eye"

@@ -5,10 +5,10 @@ from geomstats.geometry.hypersphere import Hypersphere
 from scipy.spatial.transform import Rotation
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, inference, io
-from geomstats_hgpm.visualization._folder import staged
-from geomstats_hgpm.visualization._scene import Placement
-from geomstats_hgpm.visualization.predictions import SavedResults
 from geomstats_hgpm.visualization.results import write_results
+from geomstats_hgpm.visualization.results.folder import staged
+from geomstats_hgpm.visualization.results.predictions import SavedResults
+from geomstats_hgpm.visualization.results.scene import Placement
 
 
 def contents(folder):

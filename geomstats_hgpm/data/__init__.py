@@ -1,0 +1,1 @@
+"""Cohorts as the models read them: visits, subjects and checked points."""

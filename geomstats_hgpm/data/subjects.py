@@ -1,0 +1,60 @@
+"""The subjects of a table."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._checks import check_choice
+from geomstats_hgpm._text import quote
+from geomstats_hgpm.data.visits import Visits, column
+
+
+def as_names(covariates: Any) -> list[Hashable]:
+    """List the names of covariates; a lone string is one name."""
+    names = [covariates] if isinstance(covariates, str) else covariates
+    return list(dict.fromkeys(() if names is None else names))
+
+
+def subject_covariates(
+    X: pd.DataFrame, visits: Visits, names: Any, visit: str | None = None
+) -> pd.DataFrame:
+    """Return one row of covariates for each subject.
+
+    Parameters
+    ----------
+    X : DataFrame
+    visits : Visits
+    names : sequence of str
+    visit : {None, "first", "last"}
+        The visit that counts. With None, a subject's visits must all agree.
+    """
+    check_choice("covariate_visit", visit, (None, "first", "last"))
+    times = -visits.times if visit == "last" else visits.times
+    order = np.lexsort((times, visits.codes))
+    chosen = order[np.cumsum(visits.counts) - visits.counts]
+    own = chosen[visits.codes]
+    counted = np.full(len(own), True) if visit is None else times == times[own]
+    table = pd.DataFrame(index=visits.labels)
+    for name in as_names(names):
+        values = column(X, name, "covariate")
+        codes, _ = pd.factorize(values)
+        if (missing := counted & (codes < 0)).any():
+            raise ValueError(
+                f"Covariate {name!r} is missing for {visits.describe(missing.argmax())}. "
+                "Fill it in, or leave the subject out."
+            )
+        if (differs := counted & (codes != codes[own])).any():
+            row = differs.argmax()
+            raise ValueError(
+                f"Covariate {name!r} varies within {visits.describe(row)}: it is both "
+                f"{quote(values.iloc[own[row]])} and {quote(values.iloc[row])}. "
+                + (
+                    "Say which visit counts, with covariate_visit='first' or 'last'."
+                    if visit is None
+                    else f"Both are at the subject's {visit} time."
+                )
+            )
+        table[name] = values.array[chosen]
+    return table

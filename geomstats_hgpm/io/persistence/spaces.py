@@ -1,0 +1,117 @@
+"""A space as the calls that build it.
+
+geomstats keeps a constructor's arguments as attributes of the same name. A recipe is
+read from those, and trusted only if it rebuilds an equal space.
+"""
+
+from inspect import Parameter, signature
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from geomstats.geometry.manifold import Manifold
+
+from geomstats_hgpm.io.persistence.classes import class_name, find_class, is_known
+
+_NOT_ARGUMENTS = ("self", "equip", "space", "signature")
+
+
+def recipe_of(space: Any) -> dict[str, Any] | None:
+    """Describe a space of geomstats or of this package; None for any other."""
+    try:
+        recipe = _describe(space)
+        return recipe if _is_equal(space, build_space(recipe), set()) else None
+    except (AttributeError, TypeError, ValueError):
+        return None
+
+
+def build_space(recipe: dict[str, Any]) -> Any:
+    """Follow a recipe."""
+    if "quotient_of" in recipe:
+        total_space = build_space(recipe["quotient_of"])
+        total_space.equip_with_group_action(recipe["action"])
+        return total_space.equip_with_quotient()
+    space = find_class(recipe["class"], "space")(**_built(recipe["arguments"]))
+    metric = find_class(recipe["metric"], "metric")
+    if recipe["metric_arguments"] or type(getattr(space, "metric", None)) is not metric:
+        space.equip_with_metric(metric, **_built(recipe["metric_arguments"]))
+    return space
+
+
+def _describe(space: Any) -> dict[str, Any]:
+    metric = space.metric
+    if not (is_known(type(space), "space") and is_known(type(metric), "metric")):
+        raise TypeError("The space or its metric is the user's own.")
+    total_space: Any = getattr(metric, "_total_space", None)
+    if getattr(total_space, "quotient", None) is space:
+        if not isinstance(total_space.group_action, str):
+            raise TypeError("The group action is an object.")
+        return {
+            "quotient_of": _describe(total_space),
+            "action": total_space.group_action,
+        }
+    recipe = {
+        "class": class_name(type(space)),
+        "arguments": _arguments(space),
+        "metric": class_name(type(metric)),
+        "metric_arguments": {},
+    }
+    try:
+        if _is_equal(metric, build_space(recipe).metric, set()):
+            return recipe
+    except TypeError:
+        pass  # The metric has arguments without defaults.
+    return recipe | {"metric_arguments": _arguments(metric)}
+
+
+def _arguments(instance: Any) -> dict[str, Any]:
+    arguments = {}
+    for name, parameter in signature(type(instance).__init__).parameters.items():
+        stored = [key for key in (name, f"{name}_") if key in vars(instance)]
+        if name in _NOT_ARGUMENTS or parameter.kind is Parameter.VAR_KEYWORD:
+            continue
+        if stored:
+            arguments[name] = _plain(vars(instance)[stored[0]])
+    return arguments
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Manifold):
+        return _describe(value)
+    if value is None or isinstance(value, Number | str | np.ndarray):
+        return value
+    raise TypeError(f"An argument is a {type(value).__name__}.")
+
+
+def _built(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: build_space(value) if isinstance(value, dict) else value
+        for name, value in arguments.items()
+    }
+
+
+def _is_equal(first: Any, second: Any, seen: set[int]) -> bool:
+    """Compare a space with its rebuilt copy, through every object that it holds."""
+    if isinstance(first, np.ndarray | Number):
+        return np.array_equal(np.asarray(first), second)
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, list | tuple):
+        pairs = zip(first, second, strict=True)
+        return len(first) == len(second) and all(_is_equal(*p, seen) for p in pairs)
+    if callable(first) and hasattr(first, "__qualname__"):
+        return first.__qualname__ == second.__qualname__
+    if not hasattr(first, "__dict__"):
+        return bool(first == second)
+    if id(first) in seen:
+        return True
+    seen.add(id(first))
+    mine, theirs = vars(first), vars(second)
+    if any(callable(mine[name]) for name in mine.keys() - theirs.keys()):
+        return False
+    # What the copy lacks or has not yet computed is a cache, or an unused quotient.
+    return all(
+        (value is None and name.startswith("_"))
+        or _is_equal(mine.get(name), value, seen)
+        for name, value in theirs.items()
+    )

@@ -1,0 +1,1 @@
+"""The hierarchical geodesic polynomial model."""

@@ -1,0 +1,151 @@
+"""Subjects' observations, in padded batches that are each solved as one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.operations import Geometry, blocks
+from geomstats_hgpm.numerics import chunks
+from geomstats_hgpm.numerics.least_squares import Regressions, fit_regressions
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Subjects with like numbers of visits, each padded by repeating its last."""
+
+    subjects: Array
+    rows: Array
+    """Row of each visit, ``[n_subjects, n_visits]``."""
+    weights: Array
+    """1 for a visit and 0 for padding."""
+    design: Array
+    load: Callable[[], Array]
+
+    def points(self) -> Array:
+        """Read the points, ``[n_subjects, n_visits, *shape]``."""
+        points = self.load()
+        return points.reshape(*self.rows.shape, *points.shape[1:])
+
+    def terms(self) -> Array:
+        """Return the design with its constant, and zero rows for padding."""
+        padded = self.weights[..., None]
+        return np.concatenate([padded, padded * self.design], axis=-1)
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """A cohort as the solvers see it."""
+
+    geometry: Geometry
+    batches: tuple[Batch, ...]
+    counts: Array
+    n_jobs: int | None
+
+    @classmethod
+    def group(
+        cls,
+        geometry: Geometry,
+        codes: Array,
+        times: Array,
+        design: Array,
+        loader: Callable[[Array], Callable[[], Array]],
+        n_jobs: int | None = None,
+    ) -> "Trajectories":
+        """Batch the subjects, so that padding at most doubles a batch.
+
+        A cohort that fits in one chunk is read once. A larger one is read on each pass.
+        """
+        order, counts = np.lexsort((times, codes)), np.bincount(codes)
+        starts, size = np.cumsum(counts) - counts, math.prod(geometry.shape)
+        in_memory = len(codes) * size <= chunks.CHUNK_SIZE
+        classes, batches = np.log2(counts.max() / counts).astype(int), []
+        for each in np.unique(classes):
+            members = np.flatnonzero(classes == each)
+            visits = np.arange(counts[members].max())
+            for part in blocks(len(members), len(visits) * size, chunks.CHUNK_SIZE):
+                subjects = members[part]
+                last = counts[subjects, None] - 1
+                rows = order[starts[subjects, None] + np.minimum(visits, last)]
+                load = loader(rows.ravel())
+                load = partial(np.asarray, load()) if in_memory else load
+                weights = (visits <= last).astype(float)
+                batches.append(Batch(subjects, rows, weights, design[rows], load))
+        return cls(geometry, tuple(batches), counts, n_jobs)
+
+    def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
+        """Call ``func(geometry, batch, *its part of by_subject)`` on each batch.
+
+        It returns an array by visit, then arrays by subject. The first comes back by
+        row of the table, and the rest over all the subjects.
+        """
+        tasks = []
+        for batch in self.batches:
+            which = batch.subjects
+            if which[-1] - which[0] == len(which) - 1:
+                which = slice(which[0], which[-1] + 1)
+            tasks.append((self.geometry, batch, *(each[which] for each in by_subject)))
+        results = chunks.run(func, tasks, self.n_jobs)
+        by_row, gathered = np.empty(self.counts.sum()), None
+        for batch, (by_visit, *parts) in zip(self.batches, results, strict=True):
+            by_row[batch.rows[batch.weights > 0]] = by_visit[batch.weights > 0]
+            if len(self.batches) == 1:
+                return by_row, *parts
+            gathered = gathered or [
+                np.empty((len(self.counts), *part.shape[1:]), part.dtype)
+                for part in parts
+            ]
+            for target, part in zip(gathered, parts, strict=True):
+                target[batch.subjects] = part
+        return by_row, *(gathered or ())
+
+    def roots(self) -> Array:
+        """Return each subject's ``R`` with ``RᵀR = ZᵀZ``, for its terms ``Z`` in time.
+
+        The rows of ``R`` are orthogonal. One is zero for each direction that the
+        subject's times cannot determine.
+        """
+        width = 1 + self.batches[0].design.shape[-1]
+        roots = np.zeros((len(self.counts), width, width))
+        for batch in self.batches:
+            _, values, right = np.linalg.svd(batch.terms(), full_matrices=False)
+            values[values < 1e-10 * values[:, :1]] = 0
+            roots[batch.subjects, : values.shape[1]] = values[..., None] * right
+        return roots
+
+    def without_terms(self) -> "Trajectories":
+        """Return the same cohort, to be fitted by constants."""
+        batches = (
+            replace(batch, design=batch.design[..., :0]) for batch in self.batches
+        )
+        return replace(self, batches=tuple(batches))
+
+    def fit_each(self) -> Regressions:
+        """Fit eq. 2 to each subject. The squared distances come by row of the table."""
+        squared_dist, polynomial, total, converged, n_iter = self.map(_fit_batch)
+        return Regressions(
+            polynomial, squared_dist, total, converged, int(n_iter.max())
+        )
+
+    def squared_dist(self, polynomials: Array) -> Array:
+        """Return each row's squared distance to its subject's polynomial."""
+        return self.map(_measure_batch, polynomials)[0]
+
+
+def _fit_batch(geometry: Geometry, batch: Batch) -> tuple[Array, ...]:
+    fit = fit_regressions(geometry, batch.design, batch.points(), batch.weights)
+    n_iter = np.full(len(fit.polynomial), fit.n_iter)
+    return fit.squared_dist, fit.polynomial, fit.total, fit.converged, n_iter
+
+
+def _measure_batch(
+    geometry: Geometry, batch: Batch, polynomials: Array
+) -> tuple[Array, ...]:
+    squared_dist, _ = geometry.sum_residuals(
+        polynomials, batch.design, batch.points(), batch.weights, jacobi=False
+    )
+    return (squared_dist,)

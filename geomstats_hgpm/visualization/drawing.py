@@ -1,0 +1,205 @@
+"""Shapes drawn on ordinary axes: projected, lit and laid out in rows and columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection, TriMesh
+from matplotlib.colors import Normalize
+from matplotlib.patches import Rectangle
+from matplotlib.tri import Triangulation
+from scipy.spatial.transform import Rotation
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.procrustes import best_rotation
+from geomstats_hgpm.visualization.style import COLORMAP, DARK, GREY
+
+_LIGHT = np.array([-0.3, 0.4, 0.866])
+MOST_ARROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The side from which shapes are seen.
+
+    By default a 3-D shape stands on its longest axis and shows its broadest side, and
+    a planar shape is drawn as it is.
+
+    Attributes
+    ----------
+    azimuth, elevation, roll : float
+        Degrees to turn the shape: about the vertical, about the horizontal, and
+        anticlockwise in the page. Planar shapes only roll.
+    pose : array, shape=[k_landmarks, ambient_dim], optional
+        A shape as it was recorded. Aligned shapes are first turned to match it, which
+        puts them the right way up.
+    """
+
+    azimuth: float = 0.0
+    elevation: float = 0.0
+    roll: float = 0.0
+    pose: Array = None
+
+    def matrix(self, shape: Array) -> Array:
+        """Return the map from a shape's coordinates to right, up and near."""
+        shape = shape - shape.mean(axis=0)
+        matrix = np.eye(shape.shape[1])
+        if self.pose is not None:
+            matrix = best_rotation(shape.T @ np.asarray(self.pose, dtype=float))
+        if len(matrix) == 2:
+            roll = Rotation.from_euler("z", self.roll, degrees=True)
+            return matrix @ roll.as_matrix().T[:2]
+        angles = self.azimuth, self.elevation, self.roll
+        turn = Rotation.from_euler("yxz", angles, degrees=True)
+        return matrix @ _upright(shape @ matrix) @ turn.as_matrix().T
+
+
+def _upright(centered: Array) -> Array:
+    axes = np.linalg.eigh(centered.T @ centered)[1][:, 1:]
+    right, above = (axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])).T
+    return np.column_stack([right, above, np.cross(right, above)])
+
+
+def checked_shapes(shapes: Array, axes: tuple[str, ...]) -> Array:
+    """Return landmarks as floats, or say what their array should have been."""
+    shapes = np.asarray(shapes, dtype=float)
+    if shapes.ndim != len(axes) + 2 or shapes.shape[-1] not in (2, 3):
+        wanted = ", ".join([*axes, "k_landmarks", "2 or 3"])
+        raise ValueError(f"Shapes must be an array [{wanted}], not {shapes.shape}.")
+    if not np.isfinite(shapes).all():
+        raise ValueError("A shape has a NaN or infinite coordinate. Fill it in.")
+    return shapes
+
+
+def color_scale(values: Array, vmax: float | None = None) -> ScalarMappable:
+    """Return colours that span the finite values, and zero; the others are grey."""
+    finite = np.asarray(values)[np.isfinite(values)]
+    low, high = finite.min(initial=0), finite.max(initial=0) if vmax is None else vmax
+    colormap = colormaps[COLORMAP].with_extremes(bad="#DDDDDD")
+    return ScalarMappable(Normalize(low, high if high > low else low + 1), colormap)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Projected shapes on one scale; row ``i``, column ``j`` is centred at ``(j, -i)``.
+
+    Attributes
+    ----------
+    shapes : array, shape=[n_rows, n_columns, k_landmarks, 3]
+    faces : array of int, shape=[n_faces, 2 or 3], or None
+    headroom : float
+        The share of a cell's height that is kept free for a caption.
+    """
+
+    shapes: Array
+    faces: Array = None
+    headroom: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.faces is None:
+            return
+        faces, k_landmarks = np.asarray(self.faces), self.shapes.shape[2]
+        is_table = faces.shape[1:] in [(2,), (3,)] and faces.dtype.kind in "iu"
+        if not is_table or np.any((faces < 0) | (faces >= k_landmarks)):
+            raise ValueError(
+                f"faces must have rows of two or three integers from 0 to {k_landmarks - 1}."
+            )
+
+    @property
+    def has_surface(self) -> bool:
+        """Whether the faces are triangles."""
+        return self.faces is not None and np.shape(self.faces)[1] == 3
+
+    @property
+    def _bounds(self) -> Array:
+        flat = self.shapes[..., :2].reshape(-1, 2)
+        return np.array([flat.min(axis=0), flat.max(axis=0)])
+
+    @property
+    def cell(self) -> Array:
+        """The width and height of a cell, in the shapes' units."""
+        extent = np.ptp(self._bounds, axis=0)
+        extent = np.maximum(extent, 0.55 * extent.max() or 1.0)
+        margin = 1.14 if self.has_surface else 1.3
+        return margin * extent / [1, 1 - self.headroom]
+
+    @property
+    def figure_size(self) -> tuple[float, float]:
+        """Inches that hold the cells, the labels and a colour bar."""
+        width, height = self.cell * self.shapes.shape[1::-1]
+        scale = min(7.5 / width, 7.5 / height, 3.0 / self.cell.max())
+        return width * scale + 1.7, max(height * scale + 0.7, 2.2)
+
+    def draw(self, ax: Axes, colors: Array, origins: Array = None) -> None:
+        """Draw each shape in its RGBA colours, and its landmarks' ways from origins."""
+        (n_rows, n_columns), cell = self.shapes.shape[:2], self.cell
+        middle = self._bounds.mean(axis=0) + cell * [0, self.headroom / 2]
+        for row, column in np.ndindex(n_rows, n_columns):
+            shape, offset = self.shapes[row, column], [column, -row] - middle / cell
+            flat = shape[:, :2] / cell + offset
+            if self.has_surface:
+                _draw_surface(ax, flat, shape, self.faces, colors[row, column])
+                continue
+            corner = column - 0.48, -row - 0.48
+            ax.add_patch(Rectangle(corner, 0.96, 0.96, color="#F5F7FA", lw=0, zorder=0))
+            if origins is not None and len(shape) <= MOST_ARROWS:
+                origin = np.broadcast_to(origins, self.shapes.shape)[row, column]
+                _draw_ways(ax, origin[:, :2] / cell + offset, flat)
+            _draw_landmarks(ax, flat, shape, self.faces, colors[row, column])
+        ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(0.5 - n_rows, 0.5))
+        ax.set(xticks=[], yticks=[], aspect=cell[1] / cell[0])
+        ax.spines[:].set_visible(False)
+        ax.tick_params(length=0)
+
+
+def _shading(shape: Array, faces: Array) -> Array:
+    corners = shape[faces]
+    areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    # Turning every face to the viewer makes the light independent of their winding.
+    areas *= np.where(areas[:, 2:] < 0, -1, 1)
+    normals = np.zeros_like(shape)
+    np.add.at(normals, faces, areas[:, None])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+    return 0.58 + 0.42 * np.clip(normals @ _LIGHT, 0, 1)
+
+
+def _draw_surface(
+    ax: Axes, flat: Array, shape: Array, faces: Array, colors: Array
+) -> None:
+    faces, lit = np.asarray(faces), colors.copy()
+    lit[:, :3] *= _shading(shape, faces)[:, None]
+    far_first = faces[np.argsort(shape[faces, 2].sum(axis=1))]
+    mesh = TriMesh(
+        Triangulation(flat[:, 0], flat[:, 1], far_first),
+        facecolors=lit,
+        rasterized=True,
+    )
+    ax.add_collection(mesh, autolim=False)
+
+
+def _draw_ways(ax: Axes, starts: Array, ends: Array) -> None:
+    ways = np.stack([starts, ends], axis=1)
+    ax.add_collection(LineCollection(list(ways), colors=GREY, linewidths=0.7))
+    ax.scatter(starts[:, 0], starts[:, 1], s=4, color=GREY, linewidths=0)
+
+
+def _draw_landmarks(
+    ax: Axes, flat: Array, shape: Array, links: Array, colors: Array
+) -> None:
+    if links is not None:
+        ax.add_collection(
+            LineCollection(flat[np.asarray(links)], colors=DARK, linewidths=0.8)
+        )
+    far_first = np.argsort(shape[:, 2], kind="stable")
+    ax.scatter(
+        flat[far_first, 0],
+        flat[far_first, 1],
+        s=np.clip(800 / len(flat), 3, 32),
+        c=colors[far_first],
+        edgecolors=DARK,
+        linewidths=0.3 * (len(flat) <= MOST_ARROWS),
+        rasterized=len(flat) > MOST_ARROWS,
+        zorder=3,
+    )
