@@ -111,15 +111,15 @@ def fetch_paquid(cache: PathLike | None = None) -> PublicCohort:
         40), with NaN where a score is missing. ``time`` is age in years, and
         ``agedem`` is the age at diagnosis of dementia where ``dem`` is 1.
     """
-    frame = _read_r_data("paquid", cache).rename(columns=str).reset_index(drop=True)
-    table = frame.drop(columns=["ID", "age", *_PAQUID_SCORES])
+    paquid = _read_r_data("paquid", cache).rename(columns=str).reset_index(drop=True)
+    table = paquid.drop(columns=["ID", "age", *_PAQUID_SCORES])
     for name, column in table.select_dtypes("integer").items():
         table[name] = column.astype(float if column.hasnans else int)
-    table.insert(0, "subject", frame["ID"].astype(str))
-    table.insert(1, "time", frame["age"])
+    table.insert(0, "subject", paquid["ID"].astype(str))
+    table.insert(1, "time", paquid["age"])
     return PublicCohort(
         table,
-        np.array(frame[list(_PAQUID_SCORES)].astype(float), order="C"),
+        np.array(paquid[list(_PAQUID_SCORES)].astype(float), order="C"),
         names=_PAQUID_SCORES,
         credit="PAQUID cohort, Letenneur et al. (1994), in the R package lcmm.",
         licence="GPL",

@@ -86,7 +86,16 @@ class VentricleTruth:
     tangent_coef: np.ndarray
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        """Give the true pre-shape at each row's ``time``, ``TRS`` and ``RVF``."""
+        """Give the true pre-shape at each row's ``time``, ``TRS`` and ``RVF``.
+
+        Parameters
+        ----------
+        table : DataFrame, shape=[n_rows, n_columns]
+
+        Returns
+        -------
+        points : array, shape=[n_rows, k, 3]
+        """
         basis = _span(self.intercept, self.anchor_coef, self.tangent_coef)
         coordinates = _trajectories(self, basis, table)
         return (coordinates @ basis).reshape(len(table), *self.intercept.shape)

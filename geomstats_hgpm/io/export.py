@@ -21,31 +21,52 @@ _SIGNED_NUMBER = re.compile(r"[+-]\d*\.?\d+([eE][+-]?\d+)?")
 
 
 def write_text(path: PathLike, text: str, *, overwrite: bool = False) -> Path:
-    """Write UTF-8 text atomically, and return the path."""
+    """Write UTF-8 text so that the file appears only once it is complete.
+
+    Parameters
+    ----------
+    path : path
+    text : str
+    overwrite : bool
+
+    Returns
+    -------
+    path : Path
+    """
     with new_file(Path(path), overwrite) as stream:
         stream.write(text.encode())
     return Path(path)
 
 
 def write_table(
-    path: PathLike, frame: pd.DataFrame, *, overwrite: bool = False
+    path: PathLike, table: pd.DataFrame, *, overwrite: bool = False
 ) -> Path:
     """Write a CSV file in which no spreadsheet finds a formula.
 
     Text that starts like a formula gets a leading apostrophe. Numbers keep all their
     digits. The index is written, unless it only counts the rows.
+
+    Parameters
+    ----------
+    path : path
+    table : DataFrame
+    overwrite : bool
+
+    Returns
+    -------
+    path : Path
     """
-    is_count = frame.index.names == [None] and frame.index.dtype.kind == "i"
+    is_count = table.index.names == [None] and table.index.dtype.kind == "i"
     if not is_count:
-        frame = frame.reset_index(allow_duplicates=True)
+        table = table.reset_index(allow_duplicates=True)
     headers = [
         " ".join(map(str, name)).strip() if isinstance(name, tuple) else name
-        for name in frame.columns
+        for name in table.columns
     ]
     inert = pd.DataFrame(
         {
             position: column if column.dtype.kind in "biufM" else column.map(_as_text)
-            for position, (_, column) in enumerate(frame.items())
+            for position, (_, column) in enumerate(table.items())
         }
     )
     # Quotes keep a semicolon from starting a new cell where that is the separator,
@@ -69,6 +90,8 @@ def write_mesh(
 ) -> Path:
     """Write binary VTK 4.2 polydata, which old and new Slicer and ParaView all open.
 
+    The header states LPS, the coordinate system in which the readers give points.
+
     Parameters
     ----------
     path : path ending in .vtk
@@ -79,6 +102,10 @@ def write_mesh(
     arrays : dict of arrays, shape=[k] or [k, 2 or 3], optional
         Values at the points, such as distances, effects and p-values.
     overwrite : bool
+
+    Returns
+    -------
+    path : Path
     """
     if Path(path).suffix.lower() != ".vtk":
         raise ValueError(f"A mesh's file name must end in .vtk; got {path}.")
@@ -108,6 +135,10 @@ def write_time_series(
     faces : array of int, optional
     arrays : dict of arrays, shape=[n_times, k] or [n_times, k, 2 or 3], optional
     overwrite : bool
+
+    Returns
+    -------
+    path : Path
     """
     path, times, arrays = Path(path), _checked_times(times), arrays or {}
     for name, values in [("points", points), *arrays.items()]:
@@ -139,6 +170,18 @@ def write_population_table(
 
     Its header is ``time 0.00,time 1.00,...``, and each row holds the paths of one
     trajectory's meshes, relative to the table so that the folder can be moved.
+
+    Parameters
+    ----------
+    path : path
+    mesh_paths : list of lists of paths, shape=[n_trajectories, n_times]
+    times : array, shape=[n_times]
+        Increasing.
+    overwrite : bool
+
+    Returns
+    -------
+    path : Path
     """
     times = _checked_times(times)
     if any(len(row) != len(times) for row in mesh_paths):
@@ -235,7 +278,8 @@ def _polydata(
     cells = np.insert(cells, 0, cells.shape[1], axis=1)
     kind = "VERTICES" if faces is None else "POLYGONS"
     blocks = [
-        b"# vtk DataFile Version 4.2\ngeomstats_hgpm\nBINARY\nDATASET POLYDATA\n",
+        b"# vtk DataFile Version 4.2\ngeomstats_hgpm output. SPACE=LPS\n",
+        b"BINARY\nDATASET POLYDATA\n",
         _block(f"POINTS {n_points} double", _in_space(points), ">f8"),
         _block(f"{kind} {len(cells)} {cells.size}", cells, ">i4"),
     ]

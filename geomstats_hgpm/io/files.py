@@ -64,6 +64,15 @@ def safe_name(text: object) -> str:
 
     A plain label is kept. Any other gets a digest, so that labels stay distinct.
 
+    Parameters
+    ----------
+    text : object
+        The label, which is first turned into text.
+
+    Returns
+    -------
+    name : str
+
     Examples
     --------
     >>> safe_name("s07"), safe_name("../x")
@@ -76,7 +85,18 @@ def safe_name(text: object) -> str:
 
 
 def safe_names(texts: Iterable[object]) -> list[str]:
-    """Give safe names that also differ where the file system ignores case."""
+    """Give safe names that also differ where the file system ignores case.
+
+    Parameters
+    ----------
+    texts : iterable
+        The labels, as for `safe_name`.
+
+    Returns
+    -------
+    names : list of str
+        One for each label.
+    """
     names: dict[str, str] = {}
     for position, text in enumerate(texts):
         name = safe_name(text)

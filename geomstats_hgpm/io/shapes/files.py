@@ -1,7 +1,7 @@
 """Mesh and landmark files, one at a time or as a lazily read array."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +15,7 @@ from geomstats_hgpm.io.shapes import landmarks, meshes
 from geomstats_hgpm.io.shapes.shape import Shape
 
 MAX_SHAPE_BYTES = GIB
+MAX_POINTS_BYTES = 16 * GIB
 
 READERS: dict[str, Callable[[Path], list[Shape]]] = {
     ".vtk": meshes.read_legacy_vtk,
@@ -133,6 +134,45 @@ class ShapeFiles:
         if any(np.ndim(index) for index in rest) and not isinstance(first, slice):
             raise IndexError("Select the shapes first: points[rows][:, landmarks].")
         return points[(*[slice(None)] * positions.ndim, *rest)]
+
+    def take(self, rows: Any, axis: int = 0) -> "ShapeFiles":
+        """Select some shapes, as `numpy.ndarray.take` does, but read no file.
+
+        Parameters
+        ----------
+        rows : array-like of int, shape=[n_rows]
+        axis : int
+            Only 0, the axis of the shapes.
+
+        Returns
+        -------
+        shapes : ShapeFiles, shape=[n_rows, k, dim]
+        """
+        if axis != 0:
+            raise ValueError(f"Shapes on disk are taken along axis 0, not {axis}.")
+        positions = np.arange(len(self))[rows]
+        return replace(
+            self,
+            files=tuple(self.files[position] for position in positions),
+            specimens=tuple(self.specimens[position] for position in positions),
+            rows=self.rows[positions],
+        )
+
+    def load(self, progress: bool = False) -> np.ndarray:
+        """Read and check all the files, unless their points are past the size limit.
+
+        Parameters
+        ----------
+        progress : bool
+            Show a progress bar if it takes a while.
+
+        Returns
+        -------
+        points : array, shape=[n, k, dim]
+        """
+        size = self.dtype.itemsize * int(np.prod(self.shape))
+        check_size(size, MAX_POINTS_BYTES, "Keep the shapes on disk with lazy=True.")
+        return self.read(np.arange(len(self)), progress)
 
     def read(self, positions: np.ndarray, progress: bool = False) -> np.ndarray:
         """Read and check the shapes at some positions."""

@@ -1,7 +1,7 @@
 """A cohort, and the reader of a user's files."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm.data.cohort import Cohort
-from geomstats_hgpm.io.files import GIB, PathLike, check_size, located
+from geomstats_hgpm.io.files import GIB, PathLike, located
 from geomstats_hgpm.io.shapes.files import Layout, ShapeFiles, read_shape, resolve
 from geomstats_hgpm.io.tables.columns import (
     candidates,
@@ -18,9 +18,10 @@ from geomstats_hgpm.io.tables.columns import (
     listed,
     wide_coordinates,
 )
+from geomstats_hgpm.io.tables.cross_sections import check_cross_section
 from geomstats_hgpm.io.tables.long import gather
 from geomstats_hgpm.io.tables.sheets import UNNAMED
-from geomstats_hgpm.io.tables.table import Dialect, Table, load_table
+from geomstats_hgpm.io.tables.table import Dialect, ParsedTable, load_table
 from geomstats_hgpm.io.tables.values import (
     as_labels,
     as_names,
@@ -42,6 +43,8 @@ def read_cohort(
     coordinates: Sequence[Any] | None = None,
     scores: str | Sequence[str] | None = None,
     covariates: Sequence[str] = (),
+    cross_sectional: bool = False,
+    where: Mapping[str, Any] | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
@@ -73,6 +76,13 @@ def read_cohort(
         The score columns. An empty cell becomes NaN.
     covariates : list of str
         Numeric columns that are not scores, where ``scores`` is not given.
+    cross_sectional : bool
+        The table may lack a time column, a subject column or both, and the cohort's
+        table then lacks them too. Not needed where each subject is named once and no
+        column could be a time.
+    where : dict, optional
+        Read only the rows with this value, or one of these values, in each column:
+        ``{"speed": 2.5, "site": ["Oslo", "Lyon"]}``.
     sheet : str, optional
         Needed where several sheets of a workbook hold a table.
     decimal : {".", ","}, optional
@@ -107,7 +117,11 @@ def read_cohort(
         names |= {"file": file, "specimen": None}
     dialect = Dialect(sheet, decimal, date_format, encoding)
     with located(path):
-        table = load_table(Path(path), names, ("subject", "time"), dialect)
+        required = [] if cross_sectional else ["subject"]
+        table = load_table(Path(path), names, required, dialect)
+        if "time" not in table.roles and not cross_sectional:
+            check_cross_section(table)
+        table = table.where(where or {})
         if scores is not None:
             return _from_scores(table, [scores] if isinstance(scores, str) else scores)
         if file is None:
@@ -116,10 +130,7 @@ def read_cohort(
                 return cohort
         visits = table.visits().reset_index(drop=True)
         files, faces = _list_files(Path(path), table, check_order, allow_missing)
-        if not lazy:
-            size = files.dtype.itemsize * int(np.prod(files.shape))
-            check_size(size, MAX_POINTS_BYTES, "Read the shapes with lazy=True.")
-    points = files if lazy else files.read(np.arange(len(files)), progress)
+    points = files if lazy else files.load(progress)
     return Cohort(visits, points, faces, files.layout.names)
 
 
@@ -132,20 +143,31 @@ def read_table(
     decimal: str | None = None,
     date_format: str | None = None,
     encoding: str = "utf-8-sig",
+    cross_sectional: bool = False,
 ) -> pd.DataFrame:
     """Read a table of times and covariates at which to predict.
 
-    The parameters are those of `read_cohort`, but the subject column may be absent.
+    Parameters
+    ----------
+    path, subject, time, sheet, decimal, date_format, encoding, cross_sectional
+        As for `read_cohort`, but the subject column may always be absent.
+
+    Returns
+    -------
+    table : DataFrame
+        With ``subject``, ``time`` and the other columns, in the order of the file.
     """
     dialect = Dialect(sheet, decimal, date_format, encoding)
     with located(path):
         names = {"subject": subject, "time": time}
-        table = load_table(Path(path), names, ["time"], dialect)
+        table = load_table(
+            Path(path), names, [] if cross_sectional else ["time"], dialect
+        )
         return table.visits().reset_index(drop=True)
 
 
 def _from_cells(
-    table: Table,
+    table: ParsedTable,
     coordinates: Sequence[Any] | None,
     covariates: Sequence[str],
     allow_missing: bool,
@@ -163,7 +185,7 @@ def _from_cells(
         return None
     if landmarks:
         return _from_wide(table, landmarks, allow_missing)
-    if table.roles["subject"].upper() == "ID" and len(axes) < 2:
+    if table.roles.get("subject", "").upper() == "ID" and len(axes) < 2:
         kept = [
             UNNAMED,
             *(name for word in covariates for name in candidates(others, word)),
@@ -186,7 +208,7 @@ def _from_cells(
 
 
 def _from_named_coordinates(
-    table: Table, coordinates: Sequence[Any], allow_missing: bool
+    table: ParsedTable, coordinates: Sequence[Any], allow_missing: bool
 ) -> Cohort:
     others = table.others
     if all(isinstance(name, str) for name in coordinates):
@@ -205,7 +227,7 @@ def _from_named_coordinates(
     )
 
 
-def _from_long(table: Table, axes: list[str], allow_missing: bool) -> Cohort:
+def _from_long(table: ParsedTable, axes: list[str], allow_missing: bool) -> Cohort:
     labels = as_names(as_labels(table.cells[table.roles["landmark"]]))
     visits = table.visits(used=[table.roles["landmark"], *axes])
     values = _numbers(table, axes, allow_missing)
@@ -214,7 +236,7 @@ def _from_long(table: Table, axes: list[str], allow_missing: bool) -> Cohort:
 
 
 def _from_wide(
-    table: Table, landmarks: dict[str, list[str]], allow_missing: bool
+    table: ParsedTable, landmarks: dict[str, list[str]], allow_missing: bool
 ) -> Cohort:
     columns = [name for axes in landmarks.values() for name in axes]
     visits = table.visits(used=columns).reset_index(drop=True)
@@ -223,7 +245,7 @@ def _from_wide(
     return Cohort(visits, points, names=tuple(landmarks))
 
 
-def _from_scores(table: Table, scores: Sequence[str]) -> Cohort:
+def _from_scores(table: ParsedTable, scores: Sequence[str]) -> Cohort:
     columns = [find_column(table.others, name) for name in scores]
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(f"scores must name one or more columns once; got {scores}.")
@@ -234,7 +256,7 @@ def _from_scores(table: Table, scores: Sequence[str]) -> Cohort:
     return Cohort(visits, values, names=tuple(columns))
 
 
-def _numbers(table: Table, columns: list[str], allow_missing: bool) -> np.ndarray:
+def _numbers(table: ParsedTable, columns: list[str], allow_missing: bool) -> np.ndarray:
     block = table.cells[columns]
     if all(dtype.kind in "iuf" for dtype in block.dtypes):
         values = np.array(block, dtype=float, order="C")
@@ -245,7 +267,7 @@ def _numbers(table: Table, columns: list[str], allow_missing: bool) -> np.ndarra
 
 
 def _list_files(
-    path: Path, table: Table, check_order: bool, allow_missing: bool
+    path: Path, table: ParsedTable, check_order: bool, allow_missing: bool
 ) -> tuple[ShapeFiles, np.ndarray | None]:
     """Check that all the files exist, and read the first for its layout and faces."""
     path = path.absolute()

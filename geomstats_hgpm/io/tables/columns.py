@@ -31,6 +31,17 @@ _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
 def find_column(columns: Iterable[Any], name: str) -> str:
     """Find the column that a user means, whatever its case and spacing.
 
+    Parameters
+    ----------
+    columns : iterable of str
+        The columns' names, or a DataFrame.
+    name : str
+        As the user typed it. A bracketed unit may be left out.
+
+    Returns
+    -------
+    column : str
+
     Examples
     --------
     >>> find_column(["Subject Index", "Age (years)"], "age")
@@ -113,6 +124,11 @@ def wide_coordinates(columns: Sequence[str]) -> dict[str, list[str]]:
         label: [groups[label][axis] for axis in needed]
         for label in sorted(groups, key=natural_order)
     }
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name such as ``ageAtScan_2`` into its words, in lower case."""
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def natural_order(label: str) -> tuple[list[Any], str]:

@@ -15,6 +15,8 @@ def gather(
 
     Returns the observations' table, their points and the landmarks' labels.
     """
+    if visits.columns.empty:
+        raise ValueError("It needs a column that says which shape each row is of.")
     names = tuple(sorted(landmarks.unique(), key=natural_order))
     which = pd.Index(names).get_indexer(landmarks)
     codes = _observations(visits, which, landmarks)
@@ -38,7 +40,7 @@ def _observations(
     visits: pd.DataFrame, which: np.ndarray, landmarks: pd.Series
 ) -> np.ndarray:
     """Give each row's observation. Other columns tell apart repeats at one time."""
-    for keys in (["subject", "time"], list(visits)):
+    for keys in filter(None, [_keys(visits), list(visits)]):
         codes = visits.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
         is_repeat = pd.Index(codes * (which.max() + 1) + which).duplicated()
         if not is_repeat.any():
@@ -52,7 +54,7 @@ def _observations(
 
 def _one_row_each(visits: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
     table = visits.groupby(codes).first()
-    for name in visits.columns[2:]:
+    for name in visits.columns.drop(_keys(visits)):
         column = visits[name]
         differs = column.notna() & (column != table[name].take(codes).array)
         if differs.any():
@@ -67,4 +69,10 @@ def _one_row_each(visits: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
 
 def _describe(visits: pd.DataFrame, position: int | np.integer) -> str:
     visit = visits.iloc[position]
-    return f"Subject {visit['subject']!r} at time {visit['time']} (row {visit.name})"
+    who = f"Subject {visit['subject']!r}" if "subject" in visit else "The shape"
+    when = f" at time {visit['time']}" if "time" in visit else ""
+    return f"{who}{when} (row {visit.name})"
+
+
+def _keys(visits: pd.DataFrame) -> list[str]:
+    return [name for name in ("subject", "time") if name in visits]

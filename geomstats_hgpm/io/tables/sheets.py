@@ -33,7 +33,7 @@ _DECIMAL_COMMA = r"[+−-]?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)
 
 
 @dataclass(frozen=True)
-class Sheet:
+class DelimitedText:
     """Delimited text, and where its table starts."""
 
     open: Callable[[], TextIO]
@@ -47,7 +47,7 @@ def find_sheet(
     absent_from: Callable[[Sequence[str]], list[str]],
     sheet: str | None,
     encoding: str,
-) -> Sheet:
+) -> DelimitedText:
     """Find the row that names the columns; ``absent_from`` lists what a row lacks."""
     check_size(path.stat().st_size, MAX_TABLE_BYTES, _TOO_LARGE)
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -65,17 +65,15 @@ def find_sheet(
     }
     if not best:
         raise ValueError("It is empty.")
-    usable = [name for name, row in best.items() if not absent_from(row.header)]
+    n_absent = {name: len(absent_from(row.header)) for name, row in best.items()}
+    usable = [name for name in best if n_absent[name] == min(n_absent.values())]
     if len(usable) > 1:
         raise ValueError(f"Sheets {usable} all hold a table. Choose one with sheet=.")
-    if not usable:
-        header = min(best.values(), key=lambda row: _rank(row, absent_from)).header
-        raise ValueError(f"{absent_from(header)[0]} The columns are {listed(header)}.")
     return best[usable[0]]
 
 
 def read_cells(
-    sheet: Sheet, text_columns: Sequence[str], decimal: str | None
+    sheet: DelimitedText, text_columns: Sequence[str], decimal: str | None
 ) -> tuple[pd.DataFrame, str]:
     """Read the rows, numbered as in a spreadsheet, and settle the decimal mark."""
     if decimal not in (None, ".", ","):
@@ -87,12 +85,13 @@ def read_cells(
 
 
 def _rank(
-    row: Sheet, absent_from: Callable[[Sequence[str]], list[str]]
+    row: DelimitedText, absent_from: Callable[[Sequence[str]], list[str]]
 ) -> tuple[int, int, int]:
-    return len(absent_from(row.header)), -sum(map(bool, row.header)), row.header_row
+    # The first column may hold row names, under no name of its own.
+    return len(absent_from(row.header)), -sum(map(bool, row.header[1:])), row.header_row
 
 
-def _top_rows(source: Callable[[], TextIO]) -> Iterator[Sheet]:
+def _top_rows(source: Callable[[], TextIO]) -> Iterator[DelimitedText]:
     with source() as stream:
         lines = list(islice(stream, MAX_ROWS_ABOVE_HEADER + 1))
     for delimiter in ",;\t|":
@@ -103,7 +102,7 @@ def _top_rows(source: Callable[[], TextIO]) -> Iterator[Sheet]:
                 # A row that opens with a run of numbers is data, however wide.
                 if any(cell[:1].isalpha() for cell in cells[:50] + cells[-50:]):
                     header = [" ".join(cell.split()) for cell in cells]
-                    yield Sheet(source, delimiter, number, header)
+                    yield DelimitedText(source, delimiter, number, header)
         except csv.Error:
             # With the wrong delimiter, a wide row is one overlong field.
             continue
@@ -113,7 +112,9 @@ def _records(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _parse(sheet: Sheet, text_columns: Sequence[str], decimal: str) -> pd.DataFrame:
+def _parse(
+    sheet: DelimitedText, text_columns: Sequence[str], decimal: str
+) -> pd.DataFrame:
     header = sheet.header
     if repeats := [name for name, n in Counter(header).items() if name and n > 1]:
         raise ValueError(f"Several columns are named {repeats[0]!r}. Rename them.")
@@ -158,7 +159,9 @@ def _stripped(column: pd.Series) -> np.ndarray:
     return np.array([*text, np.nan], dtype=object)[codes]
 
 
-def _refuse_swallowed_rows(sheet: Sheet, column: pd.Series, position: int) -> None:
+def _refuse_swallowed_rows(
+    sheet: DelimitedText, column: pd.Series, position: int
+) -> None:
     """Name a cell that two stray quotes have stretched over the rows between them."""
     for cell in column.dropna().unique():
         lines = cell.split("\n")[1:]
@@ -169,7 +172,7 @@ def _refuse_swallowed_rows(sheet: Sheet, column: pd.Series, position: int) -> No
             )
 
 
-def _refuse_ragged_rows(sheet: Sheet) -> None:
+def _refuse_ragged_rows(sheet: DelimitedText) -> None:
     """Name a row whose cells may have slid under the wrong columns."""
     width = max(n for n, name in enumerate(sheet.header, 1) if name)
     with sheet.open() as stream:

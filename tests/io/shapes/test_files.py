@@ -10,7 +10,6 @@ from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, ProcrustesShapeS
 from geomstats_hgpm.datasets import make_ventricles
 from geomstats_hgpm.io import read_cohort, read_shape, write_mesh
 from geomstats_hgpm.io.shapes import files as shapes
-from geomstats_hgpm.io.tables import cohort as cohort_module
 
 SIMULATED = make_ventricles(2, 3, 10, random_state=0)
 POINTS, FACES = SIMULATED.points, SIMULATED.faces
@@ -278,6 +277,17 @@ def test_lazy_points_travel_and_read_only_what_is_asked(table, monkeypatch):
     assert len(sent) < POINTS.nbytes
 
 
+def test_taking_rows_reads_no_file_and_keeps_their_row_numbers(table):
+    points = read_cohort(table, lazy=True).points
+    (table.parent / "meshes" / "4.vtk").unlink()
+    np.testing.assert_array_equal(points.take([5, 0, 5]).load(), POINTS[[5, 0, 5]])
+    taken = points.take([1, 4], axis=0)
+    with pytest.raises(ValueError, match=r"row 6, file .*4\.vtk"):
+        taken.load()
+    chosen = read_cohort(table, where={"subject": 1, "time": ["0", 2]})
+    np.testing.assert_array_equal(chosen.points, POINTS[[3, 5]])
+
+
 def test_a_model_fits_lazy_points_as_it_does_the_array(table):
     cohort = read_cohort(table, lazy=True)
     model = HierarchicalGeodesicPolynomialModel(ProcrustesShapeSpace(10, 3))
@@ -287,7 +297,7 @@ def test_a_model_fits_lazy_points_as_it_does_the_array(table):
 
 
 def test_sizes_past_the_limits_are_refused(table, monkeypatch):
-    monkeypatch.setattr(cohort_module, "MAX_POINTS_BYTES", POINTS.nbytes - 1)
+    monkeypatch.setattr(shapes, "MAX_POINTS_BYTES", POINTS.nbytes - 1)
     with pytest.raises(ValueError, match=r"past the limit.*lazy=True"):
         read_cohort(table)
     assert len(read_cohort(table, lazy=True).points) == 6
