@@ -121,6 +121,8 @@ def read_cohort(
         table = load_table(Path(path), names, required, dialect)
         if "time" not in table.roles and not cross_sectional:
             check_cross_section(table)
+        if isinstance(where, list):
+            where = {word: values for word, *values in where}
         table = table.where(where or {})
         if scores is not None:
             return _from_scores(table, [scores] if isinstance(scores, str) else scores)
