@@ -14,21 +14,14 @@ from geomstats.geometry.positive_reals import PositiveReals
 
 from geomstats_hgpm import io
 from geomstats_hgpm._text import enumerate_some, quote
-from geomstats_hgpm.data.subjects import subject_covariates
-from geomstats_hgpm.data.visits import read_visits
 from geomstats_hgpm.datasets import make_ventricles
-from geomstats_hgpm.design.covariates import CovariateDesign
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
-from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.logistic import LogisticSpace
 from geomstats_hgpm.geometry.shape_spaces import KendallShapeSpace, ProcrustesShapeSpace
 from geomstats_hgpm.io.files import check_size
 from geomstats_hgpm.io.tables.cohort import MAX_POINTS_BYTES
-from geomstats_hgpm.learning.hierarchical.design import CohortDesign, covariate_names
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
-from geomstats_hgpm.learning.time_shift.checks import check_design
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.results.folder import check_folder
 from geomstats_hgpm.visualization.results.predictions import SavedResults
@@ -69,12 +62,7 @@ def fit(given: Given) -> None:
     )
     kind = HierarchicalGeodesicPolynomialModel
     model = kind(space, **_model_settings(kind, given, cohort.table))
-    # Learning the design finds most mistakes, before any mesh is read.
-    visits = read_visits(cohort.table, model.subject, model.time)
-    known = subject_covariates(
-        cohort.table, visits, covariate_names(model), model.covariate_visit
-    )
-    CohortDesign.learn(model, visits.times, known)
+    model.check(cohort.table)
     _fit_and_write(model, _load(cohort, given), given, Path(given["table"]).name)
 
 
@@ -82,19 +70,11 @@ def time_shift(given: Given) -> None:
     """Fit the time-shift model to a table."""
     _check_output(given)
     cohort = _open(given["table"], given)
-    space, visits = (
-        _space(given, cohort, "logistic"),
-        read_visits(cohort.table, "subject", "time"),
+    settings: Given = {"n_sources": "auto"} | _model_settings(
+        TimeShiftModel, given, cohort.table
     )
-    allowed = min(observed_dim(geometry_of(space)) - 1, len(visits.labels) - 2)
-    settings = _model_settings(TimeShiftModel, given, cohort.table)
-    settings.setdefault("n_sources", int(np.clip(allowed, 0, 2)))
-    model = TimeShiftModel(space, **settings)
-    known = subject_covariates(
-        cohort.table, visits, model.covariates, model.covariate_visit
-    )
-    check_design(model, visits)
-    CovariateDesign.learn(known, ordinal=model.ordinal)
+    model = TimeShiftModel(_space(given, cohort, "logistic"), **settings)
+    model.check(cohort.table)
     _fit_and_write(model, _load(cohort, given), given, Path(given["table"]).name)
 
 

@@ -1,14 +1,18 @@
-"""The subjects of a table."""
+"""Subjects: their covariates in a table, and those that a fitted model knows."""
 
+import abc
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._text import quote
-from geomstats_hgpm.data.visits import Visits, column
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.visits import Visits, column, find_labels
+
+Known = TypeVar("Known", bound="KnownSubjects")
 
 
 def as_names(covariates: Any) -> list[Hashable]:
@@ -58,3 +62,33 @@ def subject_covariates(
             )
         table[name] = values.array[chosen]
     return table
+
+
+class KnownSubjects(abc.ABC):
+    """What a model has learned of each subject, in the order of their labels."""
+
+    labels: pd.Index
+
+    @abc.abstractmethod
+    def take(self: Known, which: Array) -> Known:
+        """Return the subjects at these positions."""
+
+    @abc.abstractmethod
+    def join(self: Known, others: Known) -> Known:
+        """Return these subjects followed by others."""
+
+    def named(self: Known, labels: Any) -> Known:
+        """Return the subjects with these labels."""
+        wanted = pd.Index([labels] if np.isscalar(labels) else labels).unique()
+        if (codes := find_labels(self.labels, wanted)).min(initial=0) < 0:
+            raise ValueError(
+                f"The model does not know subject {quote(wanted[codes.argmin()])}. Add "
+                "it with `personalize`."
+            )
+        return self.take(codes)
+
+    def updated(self: Known, others: Known) -> Known:
+        """Add subjects, who replace any of the same label."""
+        replaced = find_labels(self.labels, others.labels)
+        kept = np.setdiff1d(np.arange(len(self.labels)), replaced)
+        return self.take(kept).join(others) if len(kept) else others

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import SplineTransformer
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 
 MAX_TERMS = 1000
@@ -26,6 +27,7 @@ def first_dependent(terms: Array) -> int | None:
     return int(np.argmax(novelty < 1e-10)) - 1 if novelty.min() < 1e-10 else None
 
 
+@saved_as("monomials")
 @dataclass(frozen=True)
 class Monomials:
     """Products of powers of several variables (eq. 4, 7)."""
@@ -82,6 +84,7 @@ def _knots(values: Array, n_knots: int) -> Array:
     return np.quantile(np.unique(values.round(10)), np.linspace(0, 1, n_knots))
 
 
+@saved_as("splines")
 @dataclass(frozen=True)
 class Splines:
     """B-splines of one variable that vanish at its origin."""
@@ -112,6 +115,7 @@ class Splines:
         return [f"spline{index + 1}({variables[0]})" for index in range(count)]
 
 
+@saved_as("kernels")
 @dataclass(frozen=True)
 class Kernels:
     """Gaussian bumps in one variable, less their values at its origin."""
@@ -136,6 +140,7 @@ class Kernels:
         ]
 
 
+@saved_as("harmonics")
 @dataclass(frozen=True)
 class Harmonics:
     """Sines and cosines of period 1. The anchor is then the centre of the cycle."""

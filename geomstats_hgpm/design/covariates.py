@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._checks import check_choice, check_count
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.visits import column, factorize
 from geomstats_hgpm.design.bases import Kernels, Monomials, Splines, first_dependent
 
 
+@saved_as("covariate")
 @dataclass(frozen=True)
 class Covariate:
     """How one column becomes numbers: as it is, by grades, or by indicators."""
@@ -119,6 +121,7 @@ def _encode(covariates: Sequence[Covariate], table: pd.DataFrame) -> Array:
     return np.hstack([np.empty((len(table), 0)), *columns])
 
 
+@saved_as("covariate design")
 @dataclass(frozen=True)
 class CovariateDesign:
     """An expansion of covariates (eq. 4, 7), whose terms all vanish at the origin."""

@@ -19,7 +19,13 @@ class ExtrapolationWarning(UserWarning):
 
 
 def first_outside(observed: Array, asked: Array) -> int | None:
-    """Return a row of ``asked`` that lies outside the convex hull of ``observed``."""
+    """Return a row of ``asked`` that lies outside the convex hull of ``observed``.
+
+    A model without its subjects still knows that each variable lay between −1 and 1.
+    """
+    if not len(observed):
+        outside = np.flatnonzero(np.abs(asked).max(axis=1) > 1 + _SLACK)
+        return int(outside[0]) if len(outside) else None
     center, corners = observed.mean(axis=0), np.unique(observed, axis=0)
     is_new = ~pd.DataFrame(np.vstack([corners, asked])).duplicated().to_numpy()
     # The farthest go first: they are the likeliest to end the search.
@@ -47,11 +53,11 @@ def first_outside(observed: Array, asked: Array) -> int | None:
 
 def warn_if_outside(observed: Array, asked: Array, table: pd.DataFrame) -> None:
     """Warn if any row of ``table``, encoded as ``asked``, is an extrapolation."""
-    if observed.size and (row := first_outside(observed, asked)) is not None:
+    if asked.size and (row := first_outside(observed, asked)) is not None:
         profile = ", ".join(f"{name}={quote(table[name].iloc[row])}" for name in table)
         warnings.warn(
             f"The covariates {profile} lie outside the observed combinations. The "
             "prediction there is an extrapolation, and may be no feasible shape.",
             ExtrapolationWarning,
-            stacklevel=4,
+            stacklevel=6,
         )

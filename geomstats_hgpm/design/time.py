@@ -6,10 +6,12 @@ from numbers import Real
 import numpy as np
 
 from geomstats_hgpm._checks import check_choice, check_count
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.design.bases import Harmonics, Monomials, Splines, first_dependent
 
 
+@saved_as("time design")
 @dataclass(frozen=True)
 class TimeDesign:
     """A basis in time, with the origin and unit that keep it well conditioned."""

@@ -97,7 +97,7 @@ def _prepare(
     The effect is a few rows whose squares sum to the mean square over the visits.
     """
     check_choice("on", on, ("both", "anchor", "change"))
-    design, n_subjects = linear.model._design, len(linear.labels)
+    design, n_subjects = linear.model.fit_.design, len(linear.labels)
     if term not in design.names:
         known = enumerate_some(map(quote, design.names), limit=20) or "none"
         raise ValueError(f"Unknown term {term!r}. The model's covariates are: {known}.")

@@ -95,7 +95,7 @@ class HierarchicalBootstrap(Reported):
         cls, draws: Resampling, points: Linearized, *sizes: Linearized
     ) -> "HierarchicalBootstrap":
         """Resample a linearised fit."""
-        n_subjects, design = len(points.labels), points.model._design
+        n_subjects, design = len(points.labels), points.model.fit_.design
         if n_subjects < 3 + 2 * max(
             len(design.anchor.names), len(design.tangent.names)
         ):
@@ -126,7 +126,7 @@ class HierarchicalBootstrap(Reported):
         return np.sqrt(np.abs(np.sum(rows @ self._grams * rows, axis=2)))
 
     def _loadings(self, X: pd.DataFrame) -> Array:
-        design, times = self.model._design, read_times(X, self.model.time)
+        design, times = self.model.fit_.design, read_times(X, self.model.time)
         terms = np.column_stack([np.ones(len(X)), design.time(times)])
         return np.einsum(
             "nq,nqp->np", terms, design.profiles(X).loadings(terms.shape[1] - 1)
@@ -139,7 +139,7 @@ class HierarchicalBootstrap(Reported):
         ball of ``radius`` about the coefficient, which excludes zero if ``norm`` is
         the greater.
         """
-        design, table = self.model._design, self.model._coefficient_table()
+        design, table = self.model.fit_.design, self.model.fit_.coefficient_table()
         distances = self._distances(np.diag(1 / design.scales()))
         errors = np.sqrt(np.mean(distances**2, axis=0))
         radii = upper_quantile(distances, confidence)
@@ -163,7 +163,7 @@ class HierarchicalBootstrap(Reported):
         coef, design = self.model.coef_, whitened.design
         residuals = geometry.from_coordinates(whitened.residuals, self.model.intercept_)
         residuals = residuals.reshape(*design.shape[:2], -1)
-        to_coef = (whitened.to_vectors / self.model._design.scales()[:, None])[
+        to_coef = (whitened.to_vectors / self.model.fit_.design.scales()[:, None])[
             1:
         ] @ self._maps
         radius = np.empty((len(coef), residuals.shape[-1]))
@@ -178,7 +178,7 @@ class HierarchicalBootstrap(Reported):
 
         Shapes have unit size; the band of log size is ``size.band(X)``.
         """
-        points = self.model._evaluate(X, "population", warn=True)
+        points = self.model.fit_.evaluate(X, "population")
         radius = simultaneous_radius(self._distances(self._loadings(X)), confidence)
         bounds, geometry = [], geometry_of(self.model.space)
         if geometry.shape == (1,):
@@ -194,7 +194,7 @@ class HierarchicalBootstrap(Reported):
         geometry, base = geometry_of(self.model.space), self.model.intercept_
         loadings = self._loadings(X_a) - self._loadings(X_b)
         vectors = np.tensordot(
-            loadings[:, 1:], self.model._population.vectors[1:], axes=1
+            loadings[:, 1:], self.model.fit_.population.vectors[1:], axes=1
         )
         radius = simultaneous_radius(self._distances(loadings), confidence)
         distance = np.linalg.norm(geometry.coordinates(vectors, base), axis=1)

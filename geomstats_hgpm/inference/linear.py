@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.covariance import (
     ProjectedResiduals,
@@ -20,6 +18,7 @@ from geomstats_hgpm.learning.hierarchical.covariance import (
     restricted_likelihood_estimate,
     whitener,
 )
+from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
@@ -76,8 +75,9 @@ class Linearized:
     def fit(cls, model: Any, X: pd.DataFrame, y: Any) -> list["Linearized"]:
         """Fit a clone, and linearise it: for the points, then for their sizes."""
         check_hierarchical(model)
-        model, sample = clone(model), Sample.read(model, X, y)
-        fits = model._fit(sample)
+        sample = model.read(X, y)
+        fit, fits = fit_hierarchy(model, sample)
+        model = model.with_fit(fit)
         squares = np.einsum(
             "npd,npd->n", fits[0].projected.response, fits[0].projected.response
         )
@@ -91,7 +91,7 @@ class Linearized:
         projected = replace(
             projected, roots=projected.roots[order], response=projected.response[order]
         )
-        profiles = model._design.profiles(model.covariates_)[order]
+        profiles = model.fit_.design.profiles(model.covariates_)[order]
         loadings = profiles.loadings(projected.roots.shape[1] - 1)
         vectors = geometry_of(model.space).coordinates(
             population.vectors, population.base

@@ -12,6 +12,7 @@ from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.inference.resampling import track
 from geomstats_hgpm.inference.splitters import HeldOutVisits, neg_mean_squared_distance
+from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
@@ -21,15 +22,14 @@ from geomstats_hgpm.numerics import chunks
 def _fit(model: Any, sample: Sample, settings: dict[str, Any]) -> Any:
     """Fit a variant of a model to input that is already checked and aligned."""
     variant = clone(model).set_params(include_size=False, **settings)
-    variant._fit(sample)
-    return variant
+    return variant.with_fit(fit_hierarchy(variant, sample)[0])
 
 
 def _held_out_errors(
     model: Any, X: pd.DataFrame, y: Any, degrees: Sequence[int], train: Any, test: Any
 ) -> list[float]:
     try:
-        sample = Sample.read(model, X.iloc[train], Rows(y, train).read())
+        sample = model.read(X.iloc[train], Rows(y, train).read())
         fits = (_fit(model, sample, {"degree": degree}) for degree in degrees)
         points = Rows(y, test).read()
         return [-neg_mean_squared_distance(fit, X.iloc[test], points) for fit in fits]
@@ -68,7 +68,7 @@ def scores_by_degree(
         greatest R² of a subject. With ``cv``, also ``held_out_error``, the mean squared
         distance, and ``held_out_std``, its SD over the folds.
     """
-    sample, rows = Sample.read(model, X, y), []
+    sample, rows = model.read(X, y), []
     for degree in track(degrees, len(degrees), progress, "degrees"):
         fit = _fit(model, sample, {"degree": degree})
         scores = fit.subject_scores_.agg(["mean", "min", "max"]).add_prefix(
@@ -121,7 +121,7 @@ def errors_by_covariates(
     labelled = {" & ".join(map(str, as_names(each))) or "none": each for each in sets}
     everything = as_names([name for each in sets for name in as_names(each)])
     model = clone(model).set_params(covariates=everything, tangent_covariates=None)
-    sample = Sample.read(model, X, y)
+    sample = model.read(X, y)
     errors = [
         [
             _fit(

@@ -96,7 +96,7 @@ def covariate_tests(
     """Run `permutation_test` for every covariate and each part in ``on``, from one fit."""
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     linear = _linearize(model, X, y)
-    design, parts = linear.model._design, [on] if isinstance(on, str) else on
+    design, parts = linear.model.fit_.design, [on] if isinstance(on, str) else on
     tests = tuple(
         assess_covariate(linear, term, part, draws)
         for term in design.names

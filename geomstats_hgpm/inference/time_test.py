@@ -21,7 +21,7 @@ from geomstats_hgpm.inference.resampling import (
     permutations,
 )
 from geomstats_hgpm.inference.results import PermutationResult
-from geomstats_hgpm.learning.polynomial_regression import check_predictors
+from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
 from geomstats_hgpm.numerics.least_squares import fit_mean, fit_regressions
 from geomstats_hgpm.numerics.stacks import stacked, transposed
 
@@ -44,7 +44,7 @@ def assess_regression(
 ) -> PermutationResult:
     """Refit one trajectory to its permuted predictors, all in the span of the data."""
     model, geometry = clone(model).fit(X, y), geometry_of(model.space)
-    design = model._monomials((check_predictors(X) - model.mean_) / model._spreads)
+    design = model.fit_.design.transform(X)
     if not 0 < design.shape[1] < len(design) - 1:
         raise ValueError(
             f"Too few points, or no term, to test: {len(design)} points for "
@@ -90,7 +90,7 @@ def _groups(model: Any, sample: Sample, rank: Array) -> Iterator[_Group]:
     """Yield the cohort in the tangent space at ``β_0``, in an order set by the data."""
     visits, seen, base = sample.visits, sample.observations, model.intercept_
     order, counts = np.argsort(visits.codes, kind="stable"), visits.counts
-    starts, design = np.cumsum(counts) - counts, model._design.time(visits.times)
+    starts, design = np.cumsum(counts) - counts, model.fit_.design.time(visits.times)
     for count in np.unique(counts[counts > 1]):
         members = np.flatnonzero(counts == count)
         members = members[rank[members].argsort()]
@@ -165,9 +165,10 @@ def assess_cohort(
     After a two-stage fit with visits to spare, R² is of each subject's own polynomial.
     Otherwise those would fit any order, so it is of one polynomial common to all.
     """
-    model, sample = clone(model), Sample.read(model, X, y)
-    totals, visits = model._fit(sample)[0].totals, sample.visits
-    n_terms = len(model._design.time.names)
+    sample = model.read(X, y)
+    model = model.with_fit(fit_hierarchy(model, sample)[0])
+    totals, visits = model.fit_.subjects.totals, sample.visits
+    n_terms = len(model.fit_.design.time.names)
     if not n_terms or X[model.time].groupby(visits.codes).nunique().max() < 2:
         raise ValueError(
             "Too few visits, or no term, to test time: it needs a degree of at least 1 "

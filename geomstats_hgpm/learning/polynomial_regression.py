@@ -6,15 +6,19 @@ and 5 of Han et al., IPMI 2023).
 """
 
 import warnings
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.manifold import Manifold
 from geomstats.learning.geodesic_regression import GeodesicRegression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from geomstats_hgpm._checks import check_count
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import column_names, in_fitted_order, observe
 from geomstats_hgpm.data.screening import screen
@@ -57,6 +61,62 @@ def _check_weights(weights: Any, n_rows: int) -> Array:
     return weights
 
 
+@saved_as("predictor design")
+@dataclass(frozen=True)
+class PredictorDesign:
+    """The monomials of the predictors, standardised about their origin."""
+
+    origin: Array
+    spreads: Array
+    monomials: Monomials
+    columns: list[Any] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the terms."""
+        count = len(self.spreads)
+        plain = ["x"] if count == 1 else [f"x{at}" for at in range(count)]
+        return self.monomials.names(list(map(str, self.columns or plain)))
+
+    @property
+    def scales(self) -> Array:
+        """The user's terms are this design's times these."""
+        return self.monomials.scales(self.spreads)
+
+    def transform(self, X: Any) -> Array:
+        """Return the terms of each row."""
+        values = check_predictors(in_fitted_order(X, self.columns, "X"))
+        if values.shape[1] != len(self.spreads):
+            raise ValueError(
+                f"X has {values.shape[1]} predictors, but the fit had {len(self.spreads)}."
+            )
+        return self.monomials((values - self.origin) / self.spreads)
+
+
+@saved_as("regression fit")
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegressionFit:
+    """All that the regression learned."""
+
+    space: Manifold
+    design: PredictorDesign
+    intercept: Array
+    coef: Array
+    """In the predictors' own units."""
+    reference: Array
+    y_columns: list[Any] | None
+    error: float
+    r_squared: float
+    suspects: pd.DataFrame
+    converged: bool
+    n_iter: int
+
+
+def _view(name: str) -> Any:
+    return property(attrgetter(f"fit_.{name}"))
+
+
+@saved_as("GeodesicPolynomialRegression")
 class GeodesicPolynomialRegression(GeodesicRegression):
     """Least-squares regression of points of a manifold on a polynomial.
 
@@ -78,6 +138,8 @@ class GeodesicPolynomialRegression(GeodesicRegression):
 
     Attributes
     ----------
+    fit_ : RegressionFit
+        All that was learned. The other attributes are views of it.
     intercept_ : ndarray, shape=[*space.shape]
         The anchor.
     coef_ : ndarray, shape=[n_terms, *space.shape]
@@ -113,9 +175,16 @@ class GeodesicPolynomialRegression(GeodesicRegression):
     # The parent's `method` chooses between two optimisers, and this class uses neither.
     method = property(lambda self: "riemannian", doc="Steps stay on the manifold.")
 
+    intercept_, coef_ = _view("intercept"), _view("coef")
+    term_names_, reference_ = _view("design.names"), _view("reference")
+    error_, training_score_ = _view("error"), _view("r_squared")
+    converged_, n_iter_ = _view("converged"), _view("n_iter")
+    suspect_shapes_ = _view("suspects")
+    mean_ = property(lambda self: self.fit_.design.origin.squeeze()[()])
+
     def __init__(
         self,
-        space: Any,
+        space: Manifold,
         degree: int = 1,
         center_X: bool = True,
         max_iter: int = MAX_ITER,
@@ -149,25 +218,32 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         weights = _check_weights(weights, len(values))
         observations = observe(geometry, y, n_rows=len(values), weights=weights)
         design = self._learn_terms(values, weights, column_names(X))
+        terms = design.transform(values)
         points = observations.take()
 
         fit = fit_regressions(
-            geometry, design[None], points[None], weights[None], self.max_iter, self.tol
+            geometry, terms[None], points[None], weights[None], self.max_iter, self.tol
         )
 
-        scales = self._monomials.scales(self._spreads)
-        self.intercept_ = fit.polynomial[0, 0]
-        self.coef_ = geometry.scale(1 / scales, fit.polynomial[0, 1:])
-        self.reference_, self._y_columns = observations.reference, column_names(y)
-        self.error_ = float(weights @ fit.squared_dist[0])
+        error = float(weights @ fit.squared_dist[0])
         floor = weights.sum() * geometry.resolution(points) ** 2
-        self.training_score_ = float(explained(self.error_, fit.total[0], floor))
-        self.converged_, self.n_iter_ = bool(fit.converged[0]), fit.n_iter
         visits = Visits(
             pd.RangeIndex(1), np.zeros(len(values), dtype=int), values[:, 0]
         )
         suspects = screen(observations, visits, fit.squared_dist[0], "row {}".format)
-        self.suspect_shapes_ = suspects[["problem"]]
+        self.fit_ = RegressionFit(
+            space=self.space,
+            design=design,
+            intercept=fit.polynomial[0, 0],
+            coef=geometry.scale(1 / design.scales, fit.polynomial[0, 1:]),
+            reference=observations.reference,
+            y_columns=column_names(y),
+            error=error,
+            r_squared=float(explained(error, fit.total[0], floor)),
+            suspects=suspects[["problem"]],
+            converged=bool(fit.converged[0]),
+            n_iter=fit.n_iter,
+        )
         if not self.converged_:
             warnings.warn(
                 f"The regression stopped short of its minimum after {fit.n_iter} steps. "
@@ -177,8 +253,10 @@ class GeodesicPolynomialRegression(GeodesicRegression):
             )
         return self
 
-    def _learn_terms(self, values: Array, weights: Array, columns: Any) -> Array:
-        """Choose the terms, check that the data determine them, and return them."""
+    def _learn_terms(
+        self, values: Array, weights: Array, columns: Any
+    ) -> PredictorDesign:
+        """Choose the terms, and check that the data determine them."""
         check_count("degree", self.degree, least=0)
         n_predictors, used = values.shape[1], values[weights > 0]
         counts = [len(np.unique(predictor)) for predictor in used.T]
@@ -192,40 +270,32 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         spreads = np.abs(used - origin).max(axis=0)
         spreads[spreads == 0] = 1
         monomials = Monomials.up_to(self.degree, groups)
-        plain = ["x"] if n_predictors == 1 else [f"x{at}" for at in range(n_predictors)]
-        names = monomials.names(plain if columns is None else list(map(str, columns)))
+        design = PredictorDesign(origin, spreads, monomials, columns)
+        names = design.names
         if len(names) >= len(used):
             raise ValueError(
                 f"Degree {self.degree} gives more terms than points: {len(names) + 1} "
                 f"for {len(used)}. Lower the degree."
             )
-        design = monomials((values - origin) / spreads)
-        if (term := first_dependent(design[weights > 0])) is not None:
+        if (term := first_dependent(design.transform(used))) is not None:
             raise ValueError(
                 f"The term {names[term]!r} is collinear with the constant and the terms "
                 "before it. Drop a predictor, lower the degree, or keep center_X=True."
             )
-        self._monomials, self._spreads, self.term_names_ = monomials, spreads, names
-        self._columns = columns
-        self.mean_ = float(origin[0]) if n_predictors == 1 else origin
         return design
 
     def predict(self, X: Any) -> Array:
         """Return the fitted points, ``[n, *space.shape]``, at the given predictors."""
-        check_is_fitted(self, "coef_")
-        values = check_predictors(in_fitted_order(X, self._columns, "X"))
-        if values.shape[1] != len(self._spreads):
-            raise ValueError(
-                f"X has {values.shape[1]} predictors, but the fit had {len(self._spreads)}."
-            )
+        check_is_fitted(self)
+        design = self.fit_.design
+        terms = design.transform(X) * design.scales
         polynomial = np.concatenate([self.intercept_[None], self.coef_])
-        design = self._monomials(values - self.mean_)
-        return geometry_of(self.space).evaluate(polynomial[None], design[None])[0]
+        return geometry_of(self.space).evaluate(polynomial[None], terms[None])[0]
 
     def score(self, X: Any, y: Any, weights: Any = None) -> float:
         """Return R² about the Fréchet mean of ``y`` (eq. 10 to 12)."""
         geometry, predicted = geometry_of(self.space), self.predict(X)
-        y = in_fitted_order(y, self._y_columns, "y")
+        y = in_fitted_order(y, self.fit_.y_columns, "y")
         seen = observe(geometry, y, reference=self.reference_, n_rows=len(predicted))
         return r_squared(
             geometry, seen.take(), predicted, _check_weights(weights, len(seen))

@@ -147,7 +147,7 @@ def test_arrays_keep_their_layout_and_generators_their_state(model, path):
 
 def test_the_file_is_json_and_arrays_and_always_the_same(model, path, tmp_path):
     with np.load(save_model(model, path), allow_pickle=False) as archive:
-        assert json.loads(archive["model.json"])["format_version"] == 1
+        assert json.loads(archive["model.json"])["format_version"] == 2
         assert any(np.array_equal(archive[n], model.intercept_) for n in archive.files)
     assert (
         save_model(load_model(path), tmp_path / "2").read_bytes() == path.read_bytes()
@@ -187,21 +187,36 @@ def test_damage_anywhere_is_refused_or_harmless(model, path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(model, path):
-    edit_manifest(save_model(model, path), '"format_version": 1', '"format_version": 2')
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    edit_manifest(save_model(model, path), '"format_version": 2', '"format_version": 3')
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         load_model(path)
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("old", "new"),
     [
-        "sklearn.linear_model.LinearRegression",
-        "geomstats_hgpm.learning.polynomial_regression.GeodesicRegression",
-        "geomstats_hgpm.learning.polynomial_regression.observe",
+        ('"GeodesicPolynomialRegression"', '"sklearn.linear_model.LinearRegression"'),
+        (
+            "geomstats.geometry.hypersphere.Hypersphere",
+            "geomstats.learning.pca.TangentPCA",
+        ),
+        ("hypersphere.Hypersphere", "hypersphere.logging"),
     ],
 )
-def test_a_file_can_name_only_our_own_classes(model, path, name):
-    ours = f"{type(model).__module__}.{type(model).__name__}"
-    edit_manifest(save_model(model, path), ours, name)
-    with pytest.raises(ValueError, match="is no estimator that this version can load"):
+def test_a_file_can_name_only_known_classes(model, path, old, new):
+    edit_manifest(save_model(model, path), old, new)
+    with pytest.raises(ValueError, match="that this version can load"):
         load_model(path)
+
+
+def test_a_file_names_no_module_of_this_package(path):
+    with np.load(save_model(fitted(ProcrustesShapeSpace(5, 3)), path)) as archive:
+        assert b"geomstats_hgpm." not in archive["model.json"]
+
+
+def test_a_parameter_or_field_that_a_file_lacks_takes_its_default(model, path):
+    edit_manifest(save_model(model, path), '"center_X": true, ', "")
+    edit_manifest(path, ', "columns": null', "")
+    loaded = load_model(path)
+    assert loaded.center_X is True
+    np.testing.assert_array_equal(loaded.predict(TIMES), model.predict(TIMES))

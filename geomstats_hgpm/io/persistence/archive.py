@@ -4,27 +4,32 @@ import json
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
+from geomstats.geometry.manifold import Manifold
+from sklearn.base import BaseEstimator
 
 from geomstats_hgpm import __version__
+from geomstats_hgpm._tags import TAG_OF
 from geomstats_hgpm.io.files import PathLike, located, new_file
-from geomstats_hgpm.io.persistence.classes import class_name, is_known
 from geomstats_hgpm.io.persistence.encoding import Decoder, Encoder
-from geomstats_hgpm.io.persistence.spaces import build_space, recipe_of
+from geomstats_hgpm.io.persistence.format_1 import Format1Decoder
+from geomstats_hgpm.io.persistence.spaces import build_space, class_name, recipe_of
 
 FORMAT = "geomstats_hgpm model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+_DECODERS = {1: Format1Decoder, 2: Decoder}
 _MANIFEST = "model.json"
 
 
 def save_model(
-    model: Any,
+    model: BaseEstimator,
     path: PathLike,
     *,
     overwrite: bool = False,
@@ -35,7 +40,8 @@ def save_model(
     Parameters
     ----------
     model : estimator
-        Any fitted estimator of this package.
+        Any fitted estimator of this package. A cohort model's file holds its subjects,
+        and a time-shift model's their scores; to publish, save ``without_subjects()``.
     path : path
         By convention, ending in .hgpm.
     overwrite : bool
@@ -47,12 +53,12 @@ def save_model(
     -------
     path : Path
     """
-    if not is_known(type(model), "estimator"):
+    if not isinstance(model, BaseEstimator) or type(model) not in TAG_OF:
         raise ValueError(
             "save_model(model, path) saves this package's own estimators, not a "
             f"{type(model).__name__}. From a grid search, save its best_estimator_."
         )
-    if not hasattr(model, "converged_"):
+    if not hasattr(model, "fit_"):
         raise ValueError(f"This {type(model).__name__} is not fitted. Call fit first.")
     recipe, encoder = recipe_of(model.space), Encoder(model.space)
     if recipe is None:
@@ -83,7 +89,7 @@ def save_model(
     return Path(path)
 
 
-def load_model(path: PathLike, space: Any = None) -> Any:
+def load_model(path: PathLike, space: Manifold | None = None) -> Any:
     """Load a saved estimator, which predicts and personalizes as it did.
 
     Parameters
@@ -97,30 +103,39 @@ def load_model(path: PathLike, space: Any = None) -> Any:
     model : estimator
     """
     with located(path):
-        manifest, arrays = _read(Path(path))
+        manifest, decoder = _read(Path(path))
         with _reporting_damage():
             saved = manifest["space"]
             name, shape = saved["name"], tuple(saved["shape"])
             if space is None and saved["recipe"] is not None:
-                space = build_space(Decoder(None, arrays).decode(saved["recipe"]))
+                space = build_space(decoder.decode(saved["recipe"]))
         if getattr(space, "shape", None) != shape:
             raise ValueError(
                 f"The model was fitted on a {name} with points of shape {shape}. Build "
                 "that space, with its metric, and call load_model(path, space=...)."
             )
         with _reporting_damage():
-            return Decoder(space, arrays).decode(manifest["model"])
+            return replace(decoder, space=space).decode(manifest["model"])
 
 
 def load_extras(path: PathLike) -> dict[str, Any]:
-    """Load what was saved beside a model as ``extras``."""
+    """Load what was saved beside a model as ``extras``.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    extras : dict
+    """
     with located(path):
-        manifest, arrays = _read(Path(path))
+        manifest, decoder = _read(Path(path))
         with _reporting_damage():
-            return Decoder(None, arrays).decode(manifest["extras"])
+            return decoder.decode(manifest["extras"])
 
 
-def _read(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
+def _read(path: Path) -> tuple[dict[str, Any], Decoder]:
     with path.open("rb") as stream:
         with _reporting_damage():
             archive = ZipFile(stream)
@@ -139,7 +154,7 @@ def _read(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
                 np.load(BytesIO(_member(archive, f"{number}.npy")), allow_pickle=False)
                 for number in range(manifest["n_arrays"])
             ]
-    return manifest, arrays
+            return manifest, _DECODERS[manifest["format_version"]](None, arrays)
 
 
 def _member(archive: ZipFile, name: str) -> bytes:

@@ -1,7 +1,7 @@
 """A fitted state as JSON and plain arrays, and back.
 
 JSON's own values stand for themselves. Any other value is an object with one key,
-which names its kind.
+which names its kind. An estimator or a dataclass stands as its tag and its named state.
 """
 
 import datetime
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
+from sklearn.base import BaseEstimator
 
-from geomstats_hgpm.io.persistence.classes import class_name, find_class, is_known
+from geomstats_hgpm._tags import CLASS_OF, TAG_OF
 from geomstats_hgpm.io.persistence.spaces import build_space, recipe_of
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset)}
@@ -48,24 +49,25 @@ class Encoder:
             return {"dict": [self.encode(list(pair)) for pair in value.items()]}
         if value is self.space:
             return {"model_space": None}
-        if is_known(kind, "estimator"):
-            return {"estimator": self._instance(value, vars(value))}
-        if is_known(kind, "dataclass"):
-            state = {part.name: getattr(value, part.name) for part in fields(value)}
-            return {"dataclass": self._instance(value, state)}
+        if kind in TAG_OF:
+            return {"object": [TAG_OF[kind], self._encode_state(value)]}
         if isinstance(value, np.ndarray):
             return self._array(value)
         name, parts = _take_apart(value)
         return {name: self.encode(parts)}
 
-    def _instance(self, value: Any, state: dict[str, Any]) -> list[Any]:
+    def _encode_state(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, BaseEstimator):
+            state = value.get_params(deep=False) | {"fit_": value.fit_}
+        else:
+            state = {part.name: getattr(value, part.name) for part in fields(value)}
         encoded = {}
         for name, item in state.items():
             try:
                 encoded[name] = self.encode(item)
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
-        return [class_name(type(value)), encoded]
+        return encoded
 
     def _array(self, array: np.ndarray) -> Any:
         if array.dtype.hasobject:
@@ -97,20 +99,22 @@ class Decoder:
             return self.space
         if kind == "array":
             return self.arrays[content[0]].transpose(content[1])
-        if kind in ("estimator", "dataclass"):
-            return self._instance(kind, *content)
+        if kind == "object":
+            tag, state = content
+            return build(tag, {name: self.decode(each) for name, each in state.items()})
         return _BUILDERS[kind](self.decode(content))
 
-    def _instance(self, kind: str, name: str, state: dict[str, Any]) -> Any:
-        cls: Any = find_class(name, kind)
-        instance = object.__new__(cls)
-        for key, node in state.items():
-            object.__setattr__(instance, key, self.decode(node))
-        if kind == "estimator":
-            instance.get_params(deep=False)
-        elif state.keys() != {part.name for part in fields(cls)}:
-            raise ValueError(f"{name} has other fields in this version")
-        return instance
+
+def build(tag: str, state: dict[str, Any]) -> Any:
+    """Make the object of a tag. Parameters and fields that are absent take defaults."""
+    if tag not in CLASS_OF:
+        raise ValueError(f"{tag!r} is nothing that this version can load")
+    cls = CLASS_OF[tag]
+    if not issubclass(cls, BaseEstimator):
+        return cls(**state)
+    model = cls(**{name: state[name] for name in state.keys() - {"fit_"}})
+    model.fit_ = state["fit_"]
+    return model
 
 
 def _take_apart(value: Any) -> tuple[str, Any]:
@@ -143,6 +147,9 @@ def _take_apart(value: Any) -> tuple[str, Any]:
             return "index", [_values(value), value.name]
         case pd.Categorical():
             return "categorical", [value.codes, value.categories, value.ordered]
+        case pd.arrays.ArrowExtensionArray() if isinstance(value.dtype, pd.ArrowDtype):
+            # Not every Arrow type can be named, and a reader need not have pyarrow.
+            return "column", list(value)
         case pd.api.extensions.ExtensionArray():
             return "extension", [list(value), str(value.dtype)]
         case np.random.Generator():
@@ -215,6 +222,7 @@ _BUILDERS: dict[str, Any] = {
     ),
     "categorical": lambda parts: pd.Categorical.from_codes(*parts),
     "extension": lambda parts: _extension(*parts),
+    "column": lambda items: _values(pd.Series(items)),
     "generator": _generator,
     "random_state": _random_state,
     "space": build_space,

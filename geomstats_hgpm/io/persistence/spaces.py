@@ -4,16 +4,50 @@ geomstats keeps a constructor's arguments as attributes of the same name. A reci
 read from those, and trusted only if it rebuilds an equal space.
 """
 
+from importlib import import_module
 from inspect import Parameter, signature
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from geomstats.geometry.manifold import Manifold
+from geomstats.geometry.riemannian_metric import RiemannianMetric
 
-from geomstats_hgpm.io.persistence.classes import class_name, find_class, is_known
+from geomstats_hgpm.geometry.hypersphere import Sphere, SphereMetric
+from geomstats_hgpm.geometry.kendall import KendallMetric
+from geomstats_hgpm.geometry.logistic import LogisticMetric, LogisticSpace
+from geomstats_hgpm.geometry.pre_shape import ProcrustesMetric
+from geomstats_hgpm.geometry.shape_spaces import KendallShapeSpace, ProcrustesShapeSpace
 
 _NOT_ARGUMENTS = ("self", "equip", "space", "signature")
+# These tags are part of the file format. geomstats' classes go by their public paths.
+_OURS = {
+    "KendallMetric": KendallMetric,
+    "KendallShapeSpace": KendallShapeSpace,
+    "LogisticMetric": LogisticMetric,
+    "LogisticSpace": LogisticSpace,
+    "ProcrustesMetric": ProcrustesMetric,
+    "ProcrustesShapeSpace": ProcrustesShapeSpace,
+    "Sphere": Sphere,
+    "SphereMetric": SphereMetric,
+}
+
+
+def class_name(cls: type) -> str:
+    """Give the name under which a space or a metric is saved."""
+    tags = {each: tag for tag, each in _OURS.items()}
+    return tags.get(cls, f"{cls.__module__}.{cls.__qualname__}")
+
+
+def _find_class(name: str, parent: type) -> Any:
+    """Give the class of a saved name. Nothing else is ever imported or built."""
+    module, _, attribute = name.rpartition(".")
+    cls = _OURS.get(name)
+    if module.startswith("geomstats.geometry."):
+        cls = getattr(import_module(module), attribute, None)
+    if not (isinstance(cls, type) and issubclass(cls, parent)):
+        raise ValueError(f"{name} is no {parent.__name__} that this version can load")
+    return cls
 
 
 def recipe_of(space: Any) -> dict[str, Any] | None:
@@ -31,8 +65,8 @@ def build_space(recipe: dict[str, Any]) -> Any:
         total_space = build_space(recipe["quotient_of"])
         total_space.equip_with_group_action(recipe["action"])
         return total_space.equip_with_quotient()
-    space = find_class(recipe["class"], "space")(**_built(recipe["arguments"]))
-    metric = find_class(recipe["metric"], "metric")
+    space = _find_class(recipe["class"], Manifold)(**_built(recipe["arguments"]))
+    metric = _find_class(recipe["metric"], RiemannianMetric)
     if recipe["metric_arguments"] or type(getattr(space, "metric", None)) is not metric:
         space.equip_with_metric(metric, **_built(recipe["metric_arguments"]))
     return space
@@ -40,8 +74,6 @@ def build_space(recipe: dict[str, Any]) -> Any:
 
 def _describe(space: Any) -> dict[str, Any]:
     metric = space.metric
-    if not (is_known(type(space), "space") and is_known(type(metric), "metric")):
-        raise TypeError("The space or its metric is the user's own.")
     total_space: Any = getattr(metric, "_total_space", None)
     if getattr(total_space, "quotient", None) is space:
         if not isinstance(total_space.group_action, str):

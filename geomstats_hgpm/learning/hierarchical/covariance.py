@@ -13,12 +13,16 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.numerics.stacks import stacked, transposed
 
+MAX_ITER = 200
+_GRADIENT_TOLERANCE = 1e-2
 _thread_pools = cache(ThreadpoolController)
 
 
+@saved_as("isotropic covariance")
 @dataclass(frozen=True)
 class Variances:
     """The variance components, for each direction of the tangent space."""
@@ -27,6 +31,8 @@ class Variances:
     """A matrix ``L`` with ``L Lᵀ = Ψ``: the offsets' covariance over the noise's."""
     noise: float
     """The variance ``σ²``."""
+    converged: bool = True
+    """Whether the search for them reached a maximum."""
 
     @property
     def covariance(self) -> Array:
@@ -186,7 +192,7 @@ def restricted_likelihood_estimate(
     # A column that is exactly zero would have no gradient to leave by.
     first = np.linalg.solve(scale, _cholesky(guess))
     first[np.diag_indices(width)] += 1e-4 * (np.abs(first.diagonal()) < 1e-4)
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 200, "maxcor": 30}
+    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": MAX_ITER, "maxcor": 30}
     # SciPy and NumPy each bring BLAS threads, which here would only wait on each other.
     with _thread_pools().limit(limits=1, user_api="blas"):
         best = minimize(
@@ -194,4 +200,8 @@ def restricted_likelihood_estimate(
         )
     factor = factor_of(best.x)
     noise = sum_of_squares(whitener(roots, factor)) / (freedom * projected.dim)
-    return Variances(unit @ factor, float(noise))
+    # The line search often ends in rounding error, so its verdict is of no use.
+    is_stationary = np.abs(best.jac).max() < _GRADIENT_TOLERANCE
+    # Data without noise have no maximum to reach.
+    is_exact = within < 1e-9 * np.einsum("nii->", scatter)
+    return Variances(unit @ factor, float(noise), bool(is_stationary or is_exact))

@@ -2,29 +2,31 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._checks import check_choice
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.subjects import as_names
-from geomstats_hgpm.data.visits import column
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.design.time import TimeDesign
+from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.population import Profiles
+
+if TYPE_CHECKING:
+    from geomstats_hgpm.learning.hierarchical.model import (
+        HierarchicalGeodesicPolynomialModel,
+    )
 
 # Geodesic legs that stand for the anchor path. The turn that they miss is 1/legs² of
 # the turn that the path makes against the direct geodesic.
 _PATH_LEGS = 32
 
 
-def covariate_names(model: Any) -> list[Hashable]:
-    """List the covariates of the anchor model and of the tangent models."""
-    return as_names([*as_names(model.covariates), *as_names(model.tangent_covariates)])
-
-
+@saved_as("hierarchical design")
 @dataclass(frozen=True)
 class CohortDesign:
     """The designs of both levels."""
@@ -36,9 +38,17 @@ class CohortDesign:
 
     @classmethod
     def learn(
-        cls, model: Any, times: Array, covariates: pd.DataFrame
+        cls,
+        model: "HierarchicalGeodesicPolynomialModel",
+        times: Array,
+        covariates: pd.DataFrame,
     ) -> "CohortDesign":
         """Build the designs that a model's parameters ask for."""
+        if model.include_size and not geometry_of(model.space).takes_raw_shapes:
+            raise ValueError(
+                "include_size needs raw coordinates, in ProcrustesShapeSpace or "
+                "KendallShapeSpace."
+            )
         check_choice("transport", model.transport, ("geodesic", "path"))
 
         def expansion(names: Any, degree: int) -> CovariateDesign:
@@ -96,17 +106,6 @@ class CohortDesign:
         )
         tangent = self.tangent.encode(covariates)[:, new]
         return np.hstack([self.anchor.encode(covariates), tangent])
-
-    def distinct(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
-        """Return the distinct covariate rows of a table, and each row's place in them."""
-        codes = np.zeros(len(X), dtype=int)
-        for name in self.names:
-            own, levels = pd.factorize(
-                column(X, name, "covariate"), use_na_sentinel=False
-            )
-            codes = pd.factorize(codes * len(levels) + own)[0]
-        first = np.unique(codes, return_index=True)[1]
-        return X[self.names].iloc[first].rename_axis(None), codes
 
     def index(self) -> pd.MultiIndex:
         """Name the population's vectors by their term in time and in the covariates."""

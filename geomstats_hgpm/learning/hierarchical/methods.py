@@ -1,25 +1,39 @@
-"""Choosing between the two-stage and the mixed method."""
+"""Fitting a sample, by the two-stage or the mixed method."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from geomstats.geometry.euclidean import Euclidean
+from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.learning.hierarchical.covariance import shrinkage_gain
+from geomstats_hgpm.learning.hierarchical.design import CohortDesign
+from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit, warn_of_stop
 from geomstats_hgpm.learning.hierarchical.mixed import fit_mixed
 from geomstats_hgpm.learning.hierarchical.population import Profiles
+from geomstats_hgpm.learning.hierarchical.subjects import (
+    SubjectPolynomials,
+    batch_subjects,
+    is_determined,
+)
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.learning.hierarchical.two_stage import Solution, fit_two_stage
 from geomstats_hgpm.numerics.stacks import stacked
 
+if TYPE_CHECKING:
+    from geomstats_hgpm.learning.hierarchical.model import (
+        HierarchicalGeodesicPolynomialModel,
+    )
+
 # No design with nine visits a coefficient can gain this much; the paper's has over twelve.
 _WORTH_SHRINKING = 0.1
-
-
-def is_determined(roots: Array) -> Array:
-    """Tell which subjects have enough distinct times for a fit of their own."""
-    return roots.any(axis=2).all(axis=1)
 
 
 def _is_balanced(visits: Visits) -> bool:
@@ -50,7 +64,7 @@ def _check_pooled_rank(roots: Array, profiles: Profiles) -> None:
         )
 
 
-def solve(
+def _solve(
     method: str, visits: Visits, trajectories: Trajectories, profiles: Profiles
 ) -> tuple[str, Solution]:
     """Fit by the method asked for, or the one that "auto" comes to; name it too."""
@@ -73,3 +87,51 @@ def solve(
         if _agrees_with_mixed(fit):
             return "two-stage", fit
     return "mixed", fit_mixed(trajectories, profiles, roots)
+
+
+def fit_hierarchy(
+    model: "HierarchicalGeodesicPolynomialModel", sample: Sample
+) -> tuple[HierarchicalFit, list[Solution]]:
+    """Fit a sample as a model's parameters ask.
+
+    Returns
+    -------
+    fit : HierarchicalFit
+    solutions : list of Solution
+        What the solver ended with: for the points, then for their sizes.
+    """
+    design = CohortDesign.learn(model, sample.visits.times, sample.covariates)
+    profiles = design.profiles(sample.covariates)
+
+    def fit_on(space: Manifold, sample: Sample) -> tuple[HierarchicalFit, Solution]:
+        visits, trajectories = sample.visits, batch_subjects(sample, design.time)
+        method, found = _solve(model.method, visits, trajectories, profiles)
+        if not found.converged:
+            warn_of_stop(method, found.variances)
+        fit = HierarchicalFit(
+            space=space,
+            columns=model.columns,
+            y_columns=sample.y_columns,
+            reference=sample.observations.reference,
+            subjects=SubjectPolynomials.of(
+                sample, found.polynomials, found.squared_dist, found.totals
+            ),
+            n_subjects=len(visits.labels),
+            n_visits=len(visits.times),
+            suspects=screen(sample.observations, visits, found.squared_dist),
+            converged=found.converged,
+            n_iter=found.n_iter,
+            method=method,
+            design=design,
+            covariates=sample.covariates,
+            population=found.population,
+            variances=found.variances,
+            errors=np.r_[found.squared_dist.sum(), found.offset_errors],
+        )
+        return fit, found
+
+    fit, solution = fit_on(model.space, sample)
+    if not model.include_size:
+        return fit, [solution]
+    size, size_solution = fit_on(Euclidean(1), sample.of_sizes())
+    return replace(fit, size=size), [solution, size_solution]

@@ -174,7 +174,7 @@ def fit_mixed(trajectories: Trajectories, profiles: Profiles, roots: Array) -> S
         squared_dist,
         means.total,
         projected,
-        converged,
+        converged and variances.converged,
         n_iter,
     )
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 
@@ -49,6 +50,7 @@ class Profiles:
         return loadings
 
 
+@saved_as("hierarchical population")
 @dataclass(frozen=True)
 class Population:
     """The anchor model and the tangent models."""

@@ -5,41 +5,68 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
-from geomstats_hgpm.data.visits import find_labels
+from geomstats_hgpm.data.subjects import KnownSubjects
+from geomstats_hgpm.design.time import TimeDesign
 from geomstats_hgpm.learning.hierarchical.covariance import Variances
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
-from geomstats_hgpm.learning.hierarchical.methods import is_determined
 from geomstats_hgpm.learning.hierarchical.mixed import shrink_subjects
 from geomstats_hgpm.learning.hierarchical.population import Population
+from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.learning.scoring import explained
 
 
+def is_determined(roots: Array) -> Array:
+    """Tell which subjects have enough distinct times for a fit of their own."""
+    return roots.any(axis=2).all(axis=1)
+
+
+def batch_subjects(
+    sample: Sample, time: TimeDesign, subjects: Array = None
+) -> Trajectories:
+    """Batch a sample's subjects for the solvers: all, or those of a mask."""
+    codes, times, seen = sample.visits.codes, sample.visits.times, sample.observations
+    rows = np.arange(len(codes))
+    if subjects is not None:
+        rows = rows[subjects[codes]]
+        codes, times = np.cumsum(subjects)[codes[rows]] - 1, times[rows]
+    return Trajectories.group(
+        seen.geometry,
+        codes,
+        times,
+        time(times),
+        lambda part: seen.loader(rows[part]),
+        seen.n_jobs,
+    )
+
+
+@saved_as("hierarchical subjects")
 @dataclass(frozen=True)
-class Subjects:
+class SubjectPolynomials(KnownSubjects):
     """Each subject's polynomial, and how well it fits."""
 
+    labels: pd.Index
     polynomials: Array
-    table: pd.DataFrame
-    """By subject: ``n_visits``, ``error``, ``total`` and ``r_squared``."""
+    n_visits: Array
+    errors: Array
+    """Sums of squared distances to the polynomial (eq. 11)."""
+    totals: Array
+    """Sums of squared distances to the subject's own Fréchet mean (eq. 10)."""
+    r_squared: Array
+    """NaN for a subject with one visit."""
 
     @classmethod
     def of(
         cls, sample: Sample, polynomials: Array, squared_dist: Array, totals: Array
-    ) -> "Subjects":
-        """Gather the results of a fit. R² is NaN for a subject with one visit."""
+    ) -> "SubjectPolynomials":
+        """Gather the results of a fit."""
         visits, geometry = sample.visits, sample.observations.geometry
         counts, errors = visits.counts, np.bincount(visits.codes, squared_dist)
         floor = counts * geometry.resolution(polynomials[:, 0]) ** 2
         scores = np.where(counts > 1, explained(errors, totals, floor), np.nan)
-        columns = {
-            "n_visits": counts,
-            "error": errors,
-            "total": totals,
-            "r_squared": scores,
-        }
-        return cls(polynomials, pd.DataFrame(columns, index=visits.labels))
+        return cls(visits.labels, polynomials, counts, errors, totals, scores)
 
     @classmethod
     def fit(
@@ -49,20 +76,22 @@ class Subjects:
         population: Population,
         variances: Variances,
         own_fits: bool,
-    ) -> tuple["Subjects", bool]:
+    ) -> tuple["SubjectPolynomials", bool]:
         """Fit new subjects under a population, and tell whether that converged.
 
         With ``own_fits``, those with enough visits get eq. 2. The others are shrunk.
         """
         profiles = design.profiles(sample.covariates)
-        everyone = sample.trajectories(design.time)
+        everyone = batch_subjects(sample, design.time)
         roots, codes = everyone.roots(), sample.visits.codes
         alone = is_determined(roots) & own_fits
         polynomials = np.empty((*roots.shape[:2], *everyone.geometry.shape))
         squared_dist, totals = np.empty(len(codes)), np.empty(len(alone))
         converged = True
         for group in filter(np.any, (alone, ~alone)):
-            some = everyone if group.all() else sample.trajectories(design.time, group)
+            some = (
+                everyone if group.all() else batch_subjects(sample, design.time, group)
+            )
             if group is alone:
                 fit = some.fit_each()
             else:
@@ -72,13 +101,12 @@ class Subjects:
             converged &= bool(fit.converged.all())
         return cls.of(sample, polynomials, squared_dist, totals), converged
 
-    def updated(self, new: "Subjects") -> "Subjects":
-        """Add subjects, replacing those of the same label."""
-        replaced = find_labels(self.table.index, new.table.index)
-        kept = np.setdiff1d(np.arange(len(self.table)), replaced)
-        table = (
-            pd.concat([self.table.iloc[kept], new.table]) if len(kept) else new.table
-        )
-        return Subjects(
-            np.concatenate([self.polynomials[kept], new.polynomials]), table
-        )
+    def take(self, which: Array) -> "SubjectPolynomials":
+        """Return the subjects at these positions."""
+        return SubjectPolynomials(*(each[which] for each in vars(self).values()))
+
+    def join(self, others: "SubjectPolynomials") -> "SubjectPolynomials":
+        """Return these subjects followed by others."""
+        _, *pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        labels = self.labels.append(others.labels)
+        return SubjectPolynomials(labels, *map(np.concatenate, pairs))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import Geometry, blocks
@@ -29,6 +30,7 @@ from geomstats_hgpm.numerics.least_squares import frechet_mean
 from geomstats_hgpm.numerics.ppca import Sources
 
 
+@saved_as("tube")
 @dataclass(frozen=True)
 class Tube:
     """The average geodesic and the modes of variation about it.

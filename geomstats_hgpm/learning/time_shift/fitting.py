@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import null_space
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.likelihood import expand
@@ -24,6 +25,7 @@ ONSET_RANGE = 10.0
 _MAX_REFINEMENTS = 4
 
 
+@saved_as("time-shift search")
 @dataclass(frozen=True)
 class Search:
     """How to search.
@@ -43,6 +45,7 @@ class Search:
     fixed_position: bool
 
 
+@saved_as("time-shift optimum")
 @dataclass(frozen=True)
 class Optimum:
     """The fitted population and the record of its search.

@@ -15,9 +15,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 
 
+@saved_as("time-shift parameters")
 @dataclass(frozen=True)
 class Parameters:
     """The population.
@@ -127,6 +129,7 @@ class Block:
         )
 
 
+@saved_as("time-shift visits")
 @dataclass(frozen=True)
 class Panel:
     """A cohort's visits.

@@ -1,18 +1,19 @@
 """The time-shift model's curves where the points lie on any other manifold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.observations import observe
-from geomstats_hgpm.data.screening import screen, screen_newcomers
+from geomstats_hgpm.data.observations import Observations, observe
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning.scoring import r_squared
 from geomstats_hgpm.learning.time_shift.curved import Tube, fit_tube, infer_tube
+from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters, arc_length
 from geomstats_hgpm.learning.time_shift.posterior import (
     Posterior,
@@ -20,10 +21,10 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     draws_by_row,
 )
 from geomstats_hgpm.learning.time_shift.results import (
-    Fit,
     Quantity,
     Request,
-    Subjects,
+    Solution,
+    SubjectPosteriors,
     positive,
 )
 from geomstats_hgpm.learning.time_shift.unrolled import LINE
@@ -32,6 +33,7 @@ from geomstats_hgpm.numerics.ppca import LEAST_VARIANCE, variance_errors
 N_FORECAST_DRAWS = 1000
 
 
+@saved_as("curves of points")
 @dataclass(frozen=True)
 class PointCurves:
     """A fitted population on a manifold, with isotropic noise.
@@ -53,13 +55,11 @@ class PointCurves:
     variance_errors: Array
 
     @classmethod
-    def fit(cls, space: Any, y: Any, request: Request) -> Fit:
-        """Check the points, align them if they are raw shapes, and fit them."""
+    def fit(cls, space: Any, y: Any, seen: Observations, request: Request) -> Solution:
+        """Fit the points."""
         geometry, start, p0 = geometry_of(space), request.start, request.p0
-        reference = None if start is None else start.reference
-        seen = observe(
-            geometry, y, request.visits.describe, reference, len(request.panel.times)
-        )
+        if start is not None:
+            seen = replace(seen, reference=start.reference)
         if p0 is not None:
             p0 = _one_point(geometry, p0, "p0", seen.reference)
         points = seen.take()
@@ -76,19 +76,20 @@ class PointCurves:
         curves = cls(optimum.params, tube, seen.reference, errors)
         squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
         checksum = request.visits.checksum(squares.sum(axis=1))
-        suspects = screen(seen, request.visits)
-        return Fit(curves, optimum, panel, posterior, checksum, suspects)
+        return Solution(curves, optimum, panel, posterior, checksum)
+
+    def observe(
+        self, space: Any, y: Any, describe: Callable[[int], str], n_rows: int
+    ) -> Observations:
+        """Check later points, and align them as the fitted ones were."""
+        return observe(geometry_of(space), y, describe, self.reference, n_rows)
 
     def infer(
-        self, space: Any, y: Any, request: Request
+        self, space: Any, seen: Observations, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
-        panel, describe = request.panel, request.visits.describe
-        geometry = geometry_of(space)
-        seen = observe(geometry, y, describe, self.reference, len(panel.times))
-        screen_newcomers(seen, request.visits)
         return infer_tube(
-            geometry, seen.take(), panel, self.tube, self.params, request.search
+            seen.geometry, seen.take(), panel, self.tube, self.params, search
         )
 
     def points(self, space: Any, elapsed: Array, sources: Array) -> Array:
@@ -108,7 +109,7 @@ class PointCurves:
         )
 
     def expected(
-        self, space: Any, subjects: Subjects, codes: Array, times: Array
+        self, space: Any, subjects: SubjectPosteriors, codes: Array, times: Array
     ) -> Array:
         """Return known subjects' curves at their posterior mean stage and shift."""
         elapsed = subjects.posterior.progress(self.params, codes, times)
@@ -117,7 +118,7 @@ class PointCurves:
     def forecast(
         self,
         space: Any,
-        subjects: Subjects,
+        subjects: SubjectPosteriors,
         codes: Array,
         times: Array,
         tails: tuple[float, float],
@@ -163,13 +164,9 @@ class PointCurves:
         )
         return arrival_quantiles(LINE, self.params, panel, 0, along, probabilities)
 
-    def r_squared(
-        self, space: Any, y: Any, describe: Callable[[int], str], predicted: Array
-    ) -> float:
+    def r_squared(self, space: Any, seen: Observations, predicted: Array) -> float:
         """Return R² about the Fréchet mean."""
-        geometry = geometry_of(space)
-        points = observe(geometry, y, describe, self.reference, len(predicted)).take()
-        return r_squared(geometry, points, predicted)
+        return r_squared(seen.geometry, seen.take(), predicted)
 
     def _source_std(self) -> Array:
         variances = self.tube.variances

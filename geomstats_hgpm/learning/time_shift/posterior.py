@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from scipy.special import ndtr
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, LineChart
 from geomstats_hgpm.learning.time_shift.likelihood import weigh
@@ -28,6 +29,7 @@ from geomstats_hgpm.learning.time_shift.quadrature import (
 from geomstats_hgpm.learning.time_shift.support import pace_supports
 
 
+@saved_as("time-shift posterior")
 @dataclass(frozen=True)
 class Posterior:
     """Each subject's likelihood and posterior moments, one row a subject.

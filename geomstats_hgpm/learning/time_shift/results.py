@@ -1,6 +1,6 @@
 """What passes between the time-shift estimator and its two kinds of curves."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from geomstats_hgpm._checks import check_confidence
-from geomstats_hgpm._text import quote
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.visits import Visits, find_labels
+from geomstats_hgpm.data.subjects import KnownSubjects
+from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
@@ -31,7 +32,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Solution:
     """Fitted curves, their search, the subjects, and what was noted of the data."""
 
     curves: Any
@@ -39,11 +40,11 @@ class Fit:
     panel: Panel
     posterior: Posterior
     checksum: float
-    suspects: pd.DataFrame
 
 
+@saved_as("time-shift subjects")
 @dataclass(frozen=True)
-class Subjects:
+class SubjectPosteriors(KnownSubjects):
     """The subjects that a model knows."""
 
     labels: pd.Index
@@ -56,35 +57,19 @@ class Subjects:
         known = ~np.isnan(self.panel.scores).all(axis=1)
         return np.bincount(self.panel.codes[known], minlength=len(self.labels))
 
-    def take(self, which: Array) -> "Subjects":
+    def take(self, which: Array) -> "SubjectPosteriors":
         """Return some of the subjects."""
-        return Subjects(
+        return SubjectPosteriors(
             self.labels[which], self.panel.take(which), self.posterior.take(which)
         )
 
-    def named(self, labels: Sequence[Hashable]) -> "Subjects":
-        """Return the subjects with these labels."""
-        wanted = pd.Index([labels] if np.isscalar(labels) else labels).unique()
-        if (codes := self.labels.get_indexer(wanted)).min(initial=0) < 0:
-            raise ValueError(
-                f"The model does not know subject {quote(wanted[codes.argmin()])}. Add "
-                "it with `personalize`."
-            )
-        return self.take(codes)
-
-    def extended(
-        self, panel: Panel, posterior: Posterior, labels: Any = None
-    ) -> "Subjects":
-        """Return these subjects followed by others, who may be nameless."""
-        labels = pd.RangeIndex(panel.n_subjects) if labels is None else labels
-        panel, posterior = self.panel.join(panel), self.posterior.join(posterior)
-        return Subjects(self.labels.append(labels), panel, posterior)
-
-    def updated(self, others: "Subjects") -> "Subjects":
-        """Add subjects, who replace any of the same name."""
-        replaced = find_labels(self.labels, others.labels)
-        kept = self.take(np.setdiff1d(np.arange(len(self.labels)), replaced))
-        return kept.extended(others.panel, others.posterior, others.labels)
+    def join(self, others: "SubjectPosteriors") -> "SubjectPosteriors":
+        """Return these subjects followed by others."""
+        return SubjectPosteriors(
+            self.labels.append(others.labels),
+            self.panel.join(others.panel),
+            self.posterior.join(others.posterior),
+        )
 
     def to_frame(self, params: Parameters) -> pd.DataFrame:
         """Return each subject's posterior means and standard deviations."""

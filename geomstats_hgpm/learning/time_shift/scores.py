@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.scores import observe_scores
 from geomstats_hgpm.design.bases import first_dependent
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
 from geomstats_hgpm.learning.time_shift.checks import check_repeats
-from geomstats_hgpm.learning.time_shift.fitting import fit_scores, principal_modes
+from geomstats_hgpm.learning.time_shift.fitting import (
+    Search,
+    fit_scores,
+    principal_modes,
+)
 from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters, arc_length
 from geomstats_hgpm.learning.time_shift.posterior import (
     Posterior,
@@ -20,18 +27,17 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     infer,
 )
 from geomstats_hgpm.learning.time_shift.results import (
-    Fit,
     Quantity,
     Request,
-    Subjects,
+    Solution,
+    SubjectPosteriors,
     positive,
     velocity,
 )
 from geomstats_hgpm.learning.time_shift.start import moment_start, through
 
-MAX_SCORES = 200
 
-
+@saved_as("curves of scores")
 @dataclass(frozen=True)
 class ScoreCurves:
     """A fitted population of scores, each with its own noise on the observed scale.
@@ -52,10 +58,9 @@ class ScoreCurves:
     is_scalar: bool
 
     @classmethod
-    def fit(cls, space: Any, y: Any, request: Request) -> Fit:
+    def fit(cls, space: Any, y: Any, seen: Observations, request: Request) -> Solution:
         """Check the scores and fit them."""
-        scores = _read(space, y, request.visits.describe, len(request.panel.times))
-        is_named = isinstance(y, pd.Series | pd.DataFrame)
+        scores, is_named = seen.array, isinstance(y, pd.Series | pd.DataFrame)
         names = tuple(map(str, pd.DataFrame(y) if is_named else range(space.dim)))
         _check_variation(scores, request.panel, names)
         origin = chart_origin(space, scores)
@@ -73,8 +78,7 @@ class ScoreCurves:
         optimum, posterior = fit_scores(chart, panel, start, request.search)
         curves = cls(optimum.params, origin, names, np.ndim(y) == 1)
         checksum = request.visits.checksum(np.nansum(scores**2, axis=1))
-        suspects = pd.DataFrame(columns=["subject", "time", "problem"])
-        return Fit(curves, optimum, panel, posterior, checksum, suspects)
+        return Solution(curves, optimum, panel, posterior, checksum)
 
     def chart(self, space: Any) -> Chart:
         """Return the chart in which the parameters are given."""
@@ -83,23 +87,21 @@ class ScoreCurves:
     def _shaped(self, scores: Array) -> Array:
         return scores[..., 0][()] if self.is_scalar else scores
 
-    def _observe(
+    def observe(
         self, space: Any, y: Any, describe: Callable[[int], str], n_rows: int
-    ) -> Array:
+    ) -> Observations:
+        """Check later scores, whose columns may come in another order."""
         if isinstance(y, pd.DataFrame) and set(map(str, y.columns)) == set(self.names):
             y = y.rename(columns=str)[list(self.names)]
-        scores = _read(space, y, describe, n_rows)
-        _check_bounds(self.chart(space), self.origin, scores, self.names, describe)
-        return scores
+        seen = observe_scores(space, y, describe, n_rows)
+        _check_bounds(self.chart(space), self.origin, seen.array, self.names, describe)
+        return seen
 
     def infer(
-        self, space: Any, y: Any, request: Request
+        self, space: Any, seen: Observations, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
-        panel, describe = request.panel, request.visits.describe
-        panel = replace(
-            panel, scores=self._observe(space, y, describe, len(panel.times))
-        )
+        panel = replace(panel, scores=seen.array)
         return panel, infer(self.chart(space), self.params, panel), True
 
     def points(self, space: Any, elapsed: Array, sources: Array) -> Array:
@@ -112,7 +114,7 @@ class ScoreCurves:
         return points + self.params.noise * rng.standard_normal(points.shape)
 
     def expected(
-        self, space: Any, subjects: Subjects, codes: Array, times: Array
+        self, space: Any, subjects: SubjectPosteriors, codes: Array, times: Array
     ) -> Array:
         """Return the posterior mean of known subjects' scores."""
         chart = self.chart(space)
@@ -123,7 +125,7 @@ class ScoreCurves:
     def forecast(
         self,
         space: Any,
-        subjects: Subjects,
+        subjects: SubjectPosteriors,
         codes: Array,
         times: Array,
         tails: tuple[float, float],
@@ -156,14 +158,9 @@ class ScoreCurves:
             chart, self.params, panel, places[score], position, probabilities
         )
 
-    def r_squared(
-        self, space: Any, y: Any, describe: Callable[[int], str], predicted: Array
-    ) -> float:
+    def r_squared(self, space: Any, seen: Observations, predicted: Array) -> float:
         """Return R² on the observed scale, each score as a share of its range."""
-        scores, chart = (
-            self._observe(space, y, describe, len(predicted)),
-            self.chart(space),
-        )
+        scores, chart = seen.array, self.chart(space)
         width = chart.high - chart.low if space.dim > 1 else np.ones(1)
         width = np.where(np.isfinite(width), width, 1.0)
         residual = np.nansum(((scores - predicted.reshape(scores.shape)) / width) ** 2)
@@ -225,35 +222,6 @@ class ScoreCurves:
         return names + [
             f"source_std[{one + 1}]" for one in np.flatnonzero(marks.mixing[0])
         ]
-
-
-def _read(space: Any, y: Any, describe: Callable[[int], str], n_rows: int) -> Array:
-    if space.dim > MAX_SCORES:
-        raise ValueError(
-            f"The model takes at most {MAX_SCORES} scores, not {space.dim}. "
-            "Coordinates that share one noise level can go in a Matrices space, of any "
-            "size."
-        )
-    shapes = [(n_rows, space.dim), (n_rows,)][: 2 if space.dim == 1 else 1]
-    if np.shape(y) not in shapes:
-        raise ValueError(
-            f"y must have shape {' or '.join(map(str, shapes))}: a row for each row of "
-            f"X and a column for each score of the space. It has shape {np.shape(y)}."
-        )
-    if np.iscomplexobj(y):
-        raise ValueError("y must be real, not complex.")
-    given = pd.DataFrame(y)
-    scores = given.apply(pd.to_numeric, errors="coerce").to_numpy(
-        float, na_value=np.nan
-    )
-    is_bad = ~np.isfinite(scores) & given.notna().to_numpy()
-    if is_bad.any():
-        row, column = np.argwhere(is_bad)[0]
-        raise ValueError(
-            f"The score of {describe(row)} is {given.iat[row, column]!r}. Scores must "
-            "be finite numbers, or NaN where they are missing."
-        )
-    return scores.copy()
 
 
 def _check_variation(scores: Array, panel: Panel, names: tuple[str, ...]) -> None:

@@ -1,6 +1,5 @@
 """The time-shift model's estimates by name, and its summary in words."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,6 @@ from geomstats_hgpm.learning.time_shift.results import Quantity, positive, wald_
 _SLIDING = ("p0", "t0", "v0", "mean_velocity")
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """The size of the data that a model was fitted to, and numbers that mark them."""
-
-    n_subjects: int
-    n_visits: int
-    time_std: float
-    checksum: float
-
-    def matches(self, other: "Cohort") -> bool:
-        """Tell whether two fits saw the same data, in any order."""
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return all(np.isclose(one, two, rtol=1e-6, atol=0) for one, two in pairs)
-
-
 def boundary_names(curves: Any, optimum: Optimum) -> tuple[str, ...]:
     """Name the parameters that ended at zero or on a limit."""
     marks = optimum.boundary
@@ -41,11 +25,11 @@ def boundary_names(curves: Any, optimum: Optimum) -> tuple[str, ...]:
     return (*(name for name, mark in timing.items() if mark), *curves.boundary(marks))
 
 
-def is_identified(optimum: Optimum, cohort: Cohort) -> bool:
+def is_identified(optimum: Optimum, time_std: float) -> bool:
     """Tell whether the data place t0 to within half the spread of the visits' times."""
     place = optimum.params.indices().onset[0]
     error = np.sqrt(optimum.covariance[place, place])
-    return bool(not optimum.boundary.onset[0] and error < cohort.time_std / 2)
+    return bool(not optimum.boundary.onset[0] and error < time_std / 2)
 
 
 def estimates_table(

@@ -11,12 +11,10 @@ import pandas as pd
 from geomstats_hgpm import io
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.io.files import PathLike
 from geomstats_hgpm.io.tables.columns import candidates
-from geomstats_hgpm.learning.hierarchical.design import covariate_names
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
@@ -138,19 +136,14 @@ class SavedResults:
     @property
     def covariates(self) -> list[Any]:
         """The names of the model's covariates."""
-        is_timed = isinstance(self.model, TimeShiftModel)
-        return (
-            as_names(self.model.covariates) if is_timed else covariate_names(self.model)
-        )
+        return list(self.model.columns.covariates)
 
     def _levels(self, X: pd.DataFrame, level: str) -> Array:
         """Say what each row follows, so that a mistyped subject shows."""
         model = self.model
         if level != "subject":
             return level
-        is_timed = isinstance(model, TimeShiftModel)
-        known = model.random_effects_.index if is_timed else model.subjects_
-        return np.where(X[model.subject].isin(known), "subject", "population")
+        return np.where(X[model.subject].isin(model.subjects_), "subject", "population")
 
     def _renamed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Give a table's columns the names that the model knows them by."""

@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.base import clone
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.observations import observe
 from geomstats_hgpm.data.subjects import subject_covariates
 from geomstats_hgpm.data.visits import read_visits
 from geomstats_hgpm.geometry.dispatch import geometry_of
@@ -138,7 +137,7 @@ def _diagnostics(study: Study) -> Section:
         distances[score] = np.abs(errors)
     if not distances:
         geometry = geometry_of(model.space)
-        seen = observe(geometry, y, reference=model._curves.reference).take()
+        seen = model.fit_.observe(X, y).take()
         table["distance"] = np.sqrt(geometry.squared_dist(seen, fitted))
         distances["shape" if study.placement else "position"] = table["distance"]
     for name, distance in distances.items():

@@ -1,0 +1,84 @@
+"""The roles of a table's columns, and the look-up of its rows among known subjects."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._checks import check_choice
+from geomstats_hgpm._tags import saved_as
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.subjects import subject_covariates
+from geomstats_hgpm.data.visits import (
+    Visits,
+    column,
+    find_labels,
+    read_times,
+    read_visits,
+)
+
+
+@dataclass(frozen=True)
+class LookUp:
+    """Whose trajectory each row of a table asks for."""
+
+    times: Array
+    is_known: Array
+    """Whether the row follows a known subject, rather than the population."""
+    codes: Array
+    """Each row's position among the known subjects, or else in ``covariates``."""
+    covariates: pd.DataFrame
+    """Of the rows that follow the population, with few repeats."""
+
+
+@saved_as("columns")
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a table that a model reads."""
+
+    subject: Hashable
+    time: Hashable
+    covariates: tuple[Hashable, ...] = ()
+    covariate_visit: str | None = None
+    """The visit whose covariates count: "first", "last", or None if all must agree."""
+
+    def read(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
+        """Return who was seen when, and a row of covariates for each subject."""
+        visits = read_visits(X, self.subject, self.time)
+        return visits, subject_covariates(
+            X, visits, self.covariates, self.covariate_visit
+        )
+
+    def describer(self, X: pd.DataFrame) -> Callable[[int], str]:
+        """Return what names a row in a message, in a table that may lack subjects."""
+        read_times(X, self.time)
+        if self.subject not in X.columns:
+            return "row {}".format
+        return read_visits(X, self.subject, self.time).describe
+
+    def look_up(self, X: pd.DataFrame, known: pd.Index, level: str) -> LookUp:
+        """Find each row's subject among the known ones, or else read its covariates."""
+        check_choice("level", level, ("subject", "population"))
+        times, codes = read_times(X, self.time), np.full(len(X), -1)
+        if level == "subject" and self.subject in X.columns:
+            codes = find_labels(known, column(X, self.subject, "subject"))
+        is_known, covariates = codes >= 0, pd.DataFrame()
+        if not is_known.all():
+            rows = X.reset_index(drop=True)[~is_known]
+            covariates, codes[~is_known] = self._distinct_covariates(rows)
+        return LookUp(times, is_known, codes, covariates)
+
+    def _distinct_covariates(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+        """Return rows of covariates, and the place of each row of ``X`` in them."""
+        if self.covariate_visit and self.subject in X.columns:
+            visits, covariates = self.read(X)
+            return covariates, visits.codes
+        codes = np.zeros(len(X), dtype=int)
+        for name in self.covariates:
+            own, levels = pd.factorize(
+                column(X, name, "covariate"), use_na_sentinel=False
+            )
+            codes = pd.factorize(codes * len(levels) + own)[0]
+        first = np.unique(codes, return_index=True)[1]
+        return X[list(self.covariates)].iloc[first].rename_axis(None), codes

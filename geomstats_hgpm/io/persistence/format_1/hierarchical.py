@@ -1,0 +1,82 @@
+"""The regression and the hierarchical model of format 1."""
+
+from functools import partial
+
+import numpy as np
+
+from geomstats_hgpm.io.persistence.encoding import build
+from geomstats_hgpm.io.persistence.format_1.state import Builders, State, unfitted
+from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
+from geomstats_hgpm.learning.hierarchical.subjects import SubjectPolynomials
+from geomstats_hgpm.learning.polynomial_regression import GeodesicPolynomialRegression
+
+
+def _regression(state: State) -> GeodesicPolynomialRegression:
+    model = unfitted(GeodesicPolynomialRegression, state)
+    design = {
+        "origin": np.atleast_1d(state["mean_"]),
+        "spreads": state["_spreads"],
+        "monomials": state["_monomials"],
+        "columns": state["_columns"],
+    }
+    fit = {
+        "space": model.space,
+        "design": build("predictor design", design),
+        "intercept": state["intercept_"],
+        "coef": state["coef_"],
+        "reference": state["reference_"],
+        "y_columns": state["_y_columns"],
+        "error": state["error_"],
+        "r_squared": state["training_score_"],
+        "suspects": state["suspect_shapes_"],
+        "converged": state["converged_"],
+        "n_iter": state["n_iter_"],
+    }
+    model.fit_ = build("regression fit", fit)
+    return model
+
+
+def _subjects(state: State) -> SubjectPolynomials:
+    table = state["table"]
+    columns = ("n_visits", "error", "total", "r_squared")
+    arrays = (table[name].to_numpy() for name in columns)
+    return SubjectPolynomials(table.index, state["frames"], *arrays)
+
+
+def _model(state: State) -> HierarchicalGeodesicPolynomialModel:
+    model = unfitted(HierarchicalGeodesicPolynomialModel, state)
+    subjects, covariates = state["_subjects"], state["covariates_"]
+    sizes = state["size_model_"]
+    model.fit_ = HierarchicalFit(
+        space=model.space,
+        columns=model.columns,
+        y_columns=state["_y_columns"],
+        reference=state["reference_"],
+        subjects=subjects,
+        n_subjects=len(covariates),
+        n_visits=int(subjects.n_visits[subjects.labels.isin(covariates.index)].sum()),
+        suspects=state["suspect_shapes_"],
+        converged=state["converged_"],
+        n_iter=state["n_iter_"],
+        method=state["method_"],
+        design=state["_design"],
+        population=state["_population"],
+        variances=state["_variances"],
+        covariates=covariates,
+        errors=state["_errors"],
+        size=None if sizes is None else sizes.fit_,
+    )
+    return model
+
+
+BUILDERS: Builders = {
+    "learning.polynomial_regression.GeodesicPolynomialRegression": _regression,
+    "learning.hierarchical.HierarchicalGeodesicPolynomialModel": _model,
+    "learning._subjects.Subjects": _subjects,
+    "learning._cohort_design.CohortDesign": partial(build, "hierarchical design"),
+    "numerics.population.Population": partial(build, "hierarchical population"),
+    "numerics.variance_components.Variances": partial(build, "isotropic covariance"),
+}
