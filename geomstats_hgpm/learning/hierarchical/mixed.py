@@ -156,9 +156,8 @@ def fit_mixed(trajectories: Trajectories, profiles: Profiles, roots: Array) -> S
         shift -= offsets
 
         change = _squares(roots @ shift) + _squares(stacked(roots @ loadings) @ step)
-        converged = damping.has_settled(
-            change, projected.within + _squares(projected.response)
-        )
+        residual = projected.within + _squares(projected.response)
+        converged = damping.has_settled(change, residual)
         offsets += damping.rate * shift
         population, offsets = _move(geometry, population, damping.rate * step, offsets)
         if converged or n_iter == MAX_ITER:
@@ -166,6 +165,8 @@ def fit_mixed(trajectories: Trajectories, profiles: Profiles, roots: Array) -> S
         # Each is as large as all the subjects' fits, so the next round reuses the room.
         del projected, shift
 
+    if residual <= damping.floor:  # Rounding error has no variances to find.
+        variances = replace(variances, converged=True)
     return Solution(
         population,
         variances,
