@@ -10,10 +10,12 @@ import abc
 import geomstats.backend as gs
 import numpy as np
 from geomstats.geometry.euclidean import EuclideanMetric
+from geomstats.geometry.lie_group import LieGroup
 from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.logistic import LogisticMetric
+from geomstats_hgpm.geometry.subclasses import has_closed_form, redefined
 
 
 class Chart(abc.ABC):
@@ -65,32 +67,23 @@ class LineChart(Chart):
 
 
 class LogisticChart(Chart):
-    """Logits, with the derivatives of the logistic curve in closed form."""
+    """Logits, by the closed forms of a `LogisticMetric`."""
 
     def __init__(self, space: Manifold) -> None:
+        self._metric = space.metric
         self.low, self.high = gs.to_numpy(space.low), gs.to_numpy(space.high)
 
     def curve(self, position: Array, order: int = 0) -> list[Array]:
         """Return the logistic curve and its derivatives."""
-        half = per_score((self.high - self.low) / 2, position)
-        tanh = np.tanh(0.5 * position)
-        terms = [half * tanh]
-        if order >= 1:
-            terms.append(half - terms[0] * tanh)
-            terms[1] *= 0.5
-        if order >= 2:
-            terms.append(-tanh * terms[1])
-        terms[0] += per_score(self.low, position) + half
-        return terms
+        return [term.T for term in self._metric.from_arc_length(position.T, order)]
 
     def position(self, scores: Array) -> Array:
         """Return the logits."""
-        low, high = per_score(self.low, scores), per_score(self.high, scores)
-        return np.log(scores - low) - np.log(high - scores)
+        return self._metric.to_arc_length(scores.T).T
 
 
 class MetricChart(Chart):
-    """Arc length from `origin` on any interval, read off the space's exp and log."""
+    """Arc length from `origin` on any intervals, read off the space's exp and log."""
 
     # Far beyond any data, yet an exponential curve's fourth power is finite there.
     _REACH = 100.0
@@ -98,15 +91,19 @@ class MetricChart(Chart):
 
     def __init__(self, space: Manifold, origin: Array) -> None:
         self._metric, self._origin = space.metric, origin
-        self._unit = 1 / float(space.metric.norm(np.ones(1), origin))
-        near, far = self._exp(self._REACH * np.array([[-0.5, 0.5], [-1.0, 1.0]]))
+        axes = np.eye(len(origin))
+        self._unit = 1 / np.array([float(space.metric.norm(e, origin)) for e in axes])
+        near, far = (
+            self._exp(np.tile([-reach, reach], (len(origin), 1))).T
+            for reach in (self._REACH / 2, self._REACH)
+        )
         has_end = np.abs(far - near) < 1e-6 * self._unit
         ends = np.where(np.abs(far) < 1e-15 * self._unit, 0.0, far)
-        self.low, self.high = np.where(has_end, ends, [-np.inf, np.inf])[:, None]
+        self.low, self.high = np.where(has_end, ends, [[-np.inf], [np.inf]])
 
     def _exp(self, position: Array) -> Array:
-        vectors = self._unit * position.reshape(-1, 1)
-        return self._metric.exp(vectors, self._origin).reshape(position.shape)
+        vectors = self._unit * position.reshape(len(position), -1).T
+        return self._metric.exp(vectors, self._origin).T.reshape(position.shape)
 
     def curve(self, position: Array, order: int = 0) -> list[Array]:
         """Return the geodesic, and its derivatives by central differences."""
@@ -121,8 +118,8 @@ class MetricChart(Chart):
 
     def position(self, scores: Array) -> Array:
         """Return the signed distance from the origin."""
-        vectors = self._metric.log(scores.reshape(-1, 1), self._origin)
-        return vectors.reshape(scores.shape) / self._unit
+        vectors = self._metric.log(scores.reshape(len(scores), -1).T, self._origin)
+        return (vectors / self._unit).T.reshape(scores.shape)
 
 
 def per_score(values: Array, like: Array) -> Array:
@@ -146,7 +143,8 @@ def holds_scores(space: Manifold) -> bool:
     """Tell whether a space is a product of intervals, one for each coordinate."""
     return (
         isinstance(space.metric, LogisticMetric)
-        or space.shape == (1,)
+        # The group with a single entry is the angle of a rotation, which wraps round.
+        or (space.shape == (1,) and not isinstance(space, LieGroup))
         or _is_euclidean(space)
     )
 
@@ -160,10 +158,14 @@ def chart_of(space: Manifold, origin: Array) -> Chart:
         A space for which :func:`holds_scores` is true.
     origin : array, shape=[dim]
         A point of the space. Charts with no natural zero measure from here.
+
+    Returns
+    -------
+    chart : Chart
     """
-    if isinstance(space.metric, LogisticMetric):
+    if isinstance(space.metric, LogisticMetric) and has_closed_form(space.metric):
         return LogisticChart(space)
-    if _is_euclidean(space):
+    if _is_euclidean(space) and not redefined(space.metric):
         return LineChart(space.dim)
     return MetricChart(space, origin)
 

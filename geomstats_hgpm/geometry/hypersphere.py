@@ -7,40 +7,32 @@ A geodesic polynomial on the sphere is ``cos|v| a + sin|v| v / |v|``, where
 from collections.abc import Callable
 
 import geomstats.backend as gs
-from geomstats.geometry.euclidean import CanonicalEuclideanMetric, Euclidean
+from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere, HypersphereMetric
-from geomstats.geometry.matrices import Matrices
-from geomstats.geometry.riemannian_metric import RiemannianMetric
 
 from geomstats_hgpm._typing import Array
-
-_TINY = 1e-30
-
-
-class _MatrixFreeMetric(CanonicalEuclideanMetric):
-    """The dot product, without the identity matrix that its parent stores."""
-
-    def __init__(self, space: Euclidean) -> None:
-        RiemannianMetric.__init__(self, space)
-
-    @property
-    def metric_matrix_(self) -> Array:
-        return gs.eye(self._space.dim)
-
-    def inner_product(
-        self, tangent_vec_a: Array, tangent_vec_b: Array, base_point: Array = None
-    ) -> Array:
-        product = gs.einsum("...i,...i->...", tangent_vec_a, tangent_vec_b)
-        if base_point is None:
-            return product
-        return product + gs.zeros(base_point.shape[:-1])
-
-    def squared_norm(self, vector: Array, base_point: Array = None) -> Array:
-        return self.inner_product(vector, vector, base_point)
+from geomstats_hgpm.geometry.euclidean import FlatMetric
+from geomstats_hgpm.geometry.linalg import TINY, transpose
+from geomstats_hgpm.geometry.polynomial import DotProductMetric
+from geomstats_hgpm.geometry.symmetric import ConstantCurvatureMetric, jacobi_factors
 
 
-class SphereMetric(HypersphereMetric):
+def _polynomial_basis(polynomial: Array, design: Array) -> tuple[Array, Array, Array]:
+    """Return the multiples of a polynomial's rows that sum to its points.
+
+    With them come ``|v|²`` and ``sin|v| / |v|`` at each point.
+    """
+    coef = polynomial[..., 1:, :]
+    angle2 = gs.sum(design @ (coef @ transpose(coef)) * design, axis=-1)[..., None]
+    angle2 = gs.abs(angle2) + TINY
+    cos, sinc = jacobi_factors(angle2)
+    return gs.concatenate([cos, sinc * design], axis=-1), angle2, sinc
+
+
+class SphereMetric(DotProductMetric, ConstantCurvatureMetric, HypersphereMetric):
     """The round metric, precise at short range and right on any batch axes."""
+
+    constant_curvature = 1.0
 
     def dist(self, point_a: Array, point_b: Array) -> Array:
         """Compute the geodesic distance from chords, which keep small angles.
@@ -90,15 +82,26 @@ class SphereMetric(HypersphereMetric):
         -------
         transported : array-like, shape=[..., dim + 1]
         """
-        if direction is None:
-            if end_point is None:
-                raise ValueError("Give the direction or the end_point of the geodesic.")
-            direction = self.log(end_point, base_point)
-        angle = gs.sqrt(self.squared_norm(direction) + _TINY)[..., None]
+        direction = self._initial_velocity(base_point, direction, end_point)
+        angle = gs.sqrt(self.squared_norm(direction) + TINY)[..., None]
         turn = (gs.cos(angle) - 1) / angle**2 * direction
         turn = turn - gs.sin(angle) / angle * base_point
         along = self.inner_product(tangent_vec, direction)
         return tangent_vec + along[..., None] * turn
+
+    def polynomial_points(self, polynomial: Array, design: Array) -> Array:
+        """Evaluate a geodesic polynomial at all its points, by one matrix product.
+
+        Parameters
+        ----------
+        polynomial : array-like, shape=[..., 1 + n_terms, dim + 1]
+        design : array-like, shape=[..., n_points, n_terms]
+
+        Returns
+        -------
+        points : array-like, shape=[..., n_points, dim + 1]
+        """
+        return _polynomial_basis(polynomial, design)[0] @ polynomial
 
     def sum_residuals(
         self,
@@ -134,28 +137,24 @@ class SphereMetric(HypersphereMetric):
         squared_dist : array-like, shape=[..., n_points]
         sums : array-like, shape=[..., 1 + n_terms, dim + 1]
         """
-        transpose = Matrices.transpose
-        coef = polynomial[..., 1:, :]
-        angle2 = gs.sum(design @ (coef @ transpose(coef)) * design, axis=-1)
-        angle = gs.sqrt(gs.abs(angle2) + _TINY)[..., None]
-        cos, sinc = gs.cos(angle), gs.sin(angle) / angle
-        basis = gs.concatenate([cos, sinc * design], axis=-1)
+        basis, angle2, sinc = _polynomial_basis(polynomial, design)
+        cos = basis[..., :1]
         fitted = basis @ polynomial
         chord = (points if align is None else align(points, fitted)) - fitted
 
-        half_chord = gs.sqrt(self.squared_norm(chord) + _TINY**2) / 2
+        half_chord = gs.sqrt(self.squared_norm(chord) + TINY**2) / 2
         dist = 2 * gs.arcsin(gs.clip(half_chord, 0.0, 1.0))
         stretch = (weights * dist / gs.sin(dist))[..., None]
         along = chord @ transpose(polynomial)
-        on_anchor = along[..., :1]
-        on_velocity = gs.sum(along[..., 1:] * design, axis=-1)[..., None]
+        along_anchor = along[..., :1]
+        along_velocity = gs.sum(along[..., 1:] * design, axis=-1)[..., None]
 
         terms = gs.concatenate([gs.ones_like(cos), design], axis=-1)
         across = basis if jacobi else terms
-        lengthwise = (cos * terms - across) * (on_velocity / angle**2)
-        lengthwise = transpose(stretch * (lengthwise - sinc * on_anchor * terms))
+        lengthwise = (cos * terms - across) * (along_velocity / angle2)
+        lengthwise = transpose(stretch * (lengthwise - sinc * along_anchor * terms))
         across = transpose(stretch * across)
-        in_span = gs.concatenate([-across @ on_anchor, lengthwise @ design], axis=-1)
+        in_span = gs.concatenate([-across @ along_anchor, lengthwise @ design], axis=-1)
         return dist**2, across @ chord + in_span @ polynomial
 
 
@@ -179,4 +178,4 @@ class Sphere(Hypersphere):
         return SphereMetric
 
     def _define_embedding_space(self) -> Euclidean:
-        return Euclidean(self.dim + 1, equip=False).equip_with_metric(_MatrixFreeMetric)
+        return Euclidean(self.dim + 1, equip=False).equip_with_metric(FlatMetric)

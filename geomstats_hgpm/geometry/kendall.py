@@ -12,6 +12,8 @@ from geomstats.geometry.matrices import Matrices
 from geomstats.geometry.pre_shape import KendallShapeMetric
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.linalg import transpose
+from geomstats_hgpm.geometry.polynomial import DotProductMetric
 from geomstats_hgpm.geometry.procrustes import best_rotation
 
 _N_NODES = 5
@@ -32,59 +34,63 @@ def _gauss_collocation(n_nodes: int) -> tuple[Array, Array, Array]:
 _NODES, _WEIGHTS, _STAGES = _gauss_collocation(_N_NODES)
 
 
-def _twist(start: Array, mixed: Array, heading: Array, length: Array) -> Array:
+def _integrate_correction(
+    start: Array, mixed: Array, velocity: Array, length: Array
+) -> Array:
     """Integrate the matrices that take the coordinates of ``uᵀw`` to ``C`` and ``S``.
 
     Parameters
     ----------
-    start, mixed, heading : array-like, shape=[n, r, r]
+    start, mixed, velocity : array-like, shape=[n, r, r]
         The Sylvester maps of ``pᵀp``, ``pᵀu`` and ``uᵀu``.
     length : array-like, shape=[n]
 
     Returns
     -------
-    twist : array-like, shape=[n, 2 r, r]
+    correction : array-like, shape=[n, 2 r, r]
     """
     n_paths, rank, _ = start.shape
     size = _N_NODES * rank
-    start, mixed, heading = start[:, None], mixed[:, None], heading[:, None]
+    start, mixed, velocity = start[:, None], mixed[:, None], velocity[:, None]
 
-    def inertia(cos: Array, sin: Array) -> Array:
-        return cos**2 * start + 2 * cos * sin * mixed + sin**2 * heading
+    def sylvester(cos: Array, sin: Array) -> Array:
+        return cos**2 * start + 2 * cos * sin * mixed + sin**2 * velocity
 
-    twist = gs.zeros((n_paths, 2 * rank, rank))
+    correction = gs.zeros((n_paths, 2 * rank, rank))
     length = gs.reshape(length, (n_paths, 1, 1, 1))
     time = gs.zeros_like(length)
     while gs.any(time < length):
-        least = gs.linalg.eigvalsh(inertia(gs.cos(time), gs.sin(time)))[..., :1, None]
+        least = gs.linalg.eigvalsh(sylvester(gs.cos(time), gs.sin(time)))[..., :1, None]
         reach = gs.sqrt(gs.abs(least)) / 3 + _MIN_STEP
         end = gs.minimum(time + reach, length)
         step = end - time
         nodes = time + step * _NODES[:, None, None]
         cos, sin = gs.cos(nodes), gs.sin(nodes)
 
-        # Horizontality at each node: inertia Ω + drag [C, S] = −cos t uᵀw.
-        drag = gs.concatenate(
-            [cos * mixed - sin * start, cos * heading - sin * mixed], -1
+        # Horizontality at each node: sylvester Ω + coupling [C, S] = −cos t uᵀw.
+        coupling = gs.concatenate(
+            [cos * mixed - sin * start, cos * velocity - sin * mixed], -1
         )
         eye = gs.eye(rank)
         rate = step * gs.concatenate([cos * eye, sin * eye], axis=-2)
         rate = gs.reshape(gs.moveaxis(rate, 1, 2), (n_paths, 2 * rank, size))
-        drag = gs.reshape(drag, (n_paths, size, 2 * rank))
+        coupling = gs.reshape(coupling, (n_paths, size, 2 * rank))
         blocks = (n_paths, _N_NODES, rank, _N_NODES, rank)
-        system = gs.reshape(drag @ rate, blocks) * _STAGES[:, None, :, None]
+        system = gs.reshape(coupling @ rate, blocks) * _STAGES[:, None, :, None]
         diagonal = gs.eye(_N_NODES)[:, None, :, None]
-        system = system + inertia(cos, sin)[:, :, :, None, :] * diagonal
-        force = gs.reshape(cos * eye, (n_paths, size, rank)) + drag @ twist
-        spins = -gs.linalg.inv(gs.reshape(system, (n_paths, size, size))) @ force
+        system = system + sylvester(cos, sin)[:, :, :, None, :] * diagonal
+        constant = gs.reshape(cos * eye, (n_paths, size, rank)) + coupling @ correction
+        skews = -gs.linalg.inv(gs.reshape(system, (n_paths, size, size))) @ constant
 
-        twist = twist + rate * gs.repeat(_WEIGHTS, rank) @ spins
+        correction = correction + rate * gs.repeat(_WEIGHTS, rank) @ skews
         time = end
-    return twist
+    return correction
 
 
-class KendallMetric(KendallShapeMetric):
+class KendallMetric(DotProductMetric, KendallShapeMetric):
     """The quotient of the pre-shape sphere by rotations."""
+
+    safe_radius = 0.5
 
     def parallel_transport(
         self,
@@ -111,34 +117,52 @@ class KendallMetric(KendallShapeMetric):
             return self._transport(tangent_vec, base_point, direction)
         if end_point is None:
             raise ValueError("Give the direction or the end_point of the geodesic.")
-        rotation = best_rotation(Matrices.transpose(end_point) @ base_point)
+        rotation = best_rotation(transpose(end_point) @ base_point)
         direction = self._total_space.metric.log(end_point @ rotation, base_point)
         transported = self._transport(tangent_vec, base_point, direction)
-        return transported @ Matrices.transpose(rotation)
+        return transported @ transpose(rotation)
 
     def _transport(self, vector: Array, base_point: Array, direction: Array) -> Array:
-        skew, transpose = self._fiber_bundle.skew, Matrices.transpose
+        skew = self._fiber_bundle.skew
         vector = self._fiber_bundle.horizontal_projection(vector, base_point)
         length = gs.sqrt(Matrices.frobenius_product(direction, direction) + 1e-60)
         unit = direction / length[..., None, None]
 
         maps = gs.broadcast_arrays(
-            skew.inertia(base_point),
+            skew.gram_sylvester(base_point),
             skew.sylvester(transpose(base_point) @ unit),
-            skew.inertia(unit),
+            skew.gram_sylvester(unit),
         )
         batch, square = tuple(maps[0].shape[:-2]), (-1, skew.dim, skew.dim)
-        start, mixed, heading = (gs.reshape(each, square) for each in maps)
-        twist = _twist(start, mixed, heading, gs.broadcast_to(length, batch))
-        twist = gs.reshape(twist, (*batch, 2 * skew.dim, skew.dim))
+        start, mixed, velocity = (gs.reshape(each, square) for each in maps)
+        correction = _integrate_correction(
+            start, mixed, velocity, gs.broadcast_to(length, batch)
+        )
+        correction = gs.reshape(correction, (*batch, 2 * skew.dim, skew.dim))
 
         overlap = transpose(unit) @ vector
-        twist = twist @ skew.of(overlap)
+        correction = correction @ skew.of(overlap)
         along = gs.trace(overlap)[..., None, None] * gs.eye(overlap.shape[-1])
         angle = length[..., None, None]
-        on_point = skew.matrix(twist[..., : skew.dim, :]) - gs.sin(angle) * along
-        on_unit = skew.matrix(twist[..., skew.dim :, :]) + (gs.cos(angle) - 1) * along
+        on_point = skew.matrix(correction[..., : skew.dim, :]) - gs.sin(angle) * along
+        on_unit = (
+            skew.matrix(correction[..., skew.dim :, :]) + (gs.cos(angle) - 1) * along
+        )
         return vector + base_point @ on_point + unit @ on_unit
+
+    def polynomial_points(self, polynomial: Array, design: Array) -> Array:
+        """Evaluate a geodesic polynomial with horizontal coefficients, on the sphere.
+
+        Parameters
+        ----------
+        polynomial : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
+        design : array-like, shape=[..., n_points, n_terms]
+
+        Returns
+        -------
+        points : array-like, shape=[..., n_points, k_landmarks, ambient_dim]
+        """
+        return self._total_space.metric.polynomial_points(polynomial, design)
 
     def sum_residuals(
         self,
@@ -153,6 +177,19 @@ class KendallMetric(KendallShapeMetric):
         The distance between shapes is the sphere's after the best rotation, so the
         gradient is the sphere's too, under the constraint that the coefficients stay
         horizontal. That constraint passes their vertical gradient on to the anchor.
+
+        Parameters
+        ----------
+        polynomial : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
+        design : array-like, shape=[..., n_points, n_terms]
+        points : array-like, shape=[..., n_points, k_landmarks, ambient_dim]
+        weights : array-like, shape=[..., n_points]
+        jacobi : bool
+
+        Returns
+        -------
+        squared_dist : array-like, shape=[..., n_points]
+        sums : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
         """
         bundle = self._fiber_bundle
         squared_dist, sums = self._total_space.metric.sum_residuals(
@@ -160,9 +197,9 @@ class KendallMetric(KendallShapeMetric):
         )
         anchor, coef = polynomial[..., :1, :, :], polynomial[..., 1:, :, :]
         if jacobi:
-            passed_on = coef @ bundle.spin(sums[..., 1:, :, :], anchor)
-            on_anchor = (
+            passed_on = coef @ bundle.vertical_skew(sums[..., 1:, :, :], anchor)
+            by_anchor = (
                 sums[..., :1, :, :] + gs.sum(passed_on, axis=-3)[..., None, :, :]
             )
-            sums = gs.concatenate([on_anchor, sums[..., 1:, :, :]], axis=-3)
+            sums = gs.concatenate([by_anchor, sums[..., 1:, :, :]], axis=-3)
         return squared_dist, bundle.horizontal_projection(sums, anchor)

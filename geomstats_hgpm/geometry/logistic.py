@@ -20,6 +20,7 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.riemannian_metric import RiemannianMetric
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.symmetric import ConstantCurvatureMetric
 
 
 class LogisticSpace(VectorSpaceOpenSet):
@@ -66,70 +67,236 @@ class LogisticSpace(VectorSpaceOpenSet):
         return LogisticMetric
 
     def belongs(self, point: Array, atol: float = gs.atol) -> Array:
-        """Tell whether each point, shape=[..., dim], lies strictly within bounds."""
+        """Tell whether points lie strictly within the bounds.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., dim]
+        atol : float
+            Unused: the bounds are excluded.
+
+        Returns
+        -------
+        belongs : array-like of bool, shape=[...]
+        """
         if point.shape[-1:] != self.shape:
             return gs.zeros(point.shape[:-1], dtype=bool)
         return gs.all(gs.logical_and(point > self.low, point < self.high), axis=-1)
 
     def projection(self, point: Array) -> Array:
-        """Move scores on or past a bound, shape=[..., dim], to just within it."""
+        """Move scores on or past a bound to just within it.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        projected : array-like, shape=[..., dim]
+        """
         margin = 1e-9 * (self.high - self.low)
         return gs.minimum(gs.maximum(point, self.low + margin), self.high - margin)
 
     def random_point(self, n_samples: int = 1, bound: float = 1.0) -> Array:
-        """Draw points whose logits are uniform between `-bound` and `bound`."""
+        """Draw points whose logits are uniform between `-bound` and `bound`.
+
+        Parameters
+        ----------
+        n_samples : int
+        bound : float
+
+        Returns
+        -------
+        point : array-like, shape=[..., dim]
+        """
         batch_shape = () if n_samples == 1 else (n_samples,)
         return self.from_logit(bound * (2 * gs.random.rand(*batch_shape, self.dim) - 1))
 
     def to_logit(self, point: Array) -> Array:
-        """Map scores, shape=[..., dim], to their logits."""
+        """Map scores to their logits.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        logit : array-like, shape=[..., dim]
+        """
         return gs.log(point - self.low) - gs.log(self.high - point)
 
     def from_logit(self, logit: Array) -> Array:
-        """Map logits, shape=[..., dim], to scores."""
+        """Map logits to scores, along the logistic curve.
+
+        Parameters
+        ----------
+        logit : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        point : array-like, shape=[..., dim]
+        """
         # Capping the exponent avoids an overflow where the result is `low` anyway.
         odds_against = gs.exp(-gs.clip(logit, -700.0, 700.0))
         return self.low + (self.high - self.low) / (1 + odds_against)
 
     def unit_speed(self, point: Array) -> Array:
-        """Return the change of each score per unit of its logit, shape=[..., dim]."""
+        """Compute the change of each score per unit of its logit.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        speed : array-like, shape=[..., dim]
+        """
         return (point - self.low) * (self.high - point) / (self.high - self.low)
 
 
-class LogisticMetric(RiemannianMetric):
+class LogisticMetric(ConstantCurvatureMetric):
     """The flat metric of :class:`LogisticSpace`.
 
     Points and tangent vectors have shape=[..., dim]. Every operation but
     `metric_matrix` costs O(dim).
     """
 
+    constant_curvature = 0.0
+    safe_radius = np.inf
+
+    def to_arc_length(self, point: Array) -> Array:
+        """Measure each score's signed distance from the middle of its interval.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        arc_length : array-like, shape=[..., dim]
+            The logits.
+        """
+        return self._space.to_logit(point)
+
+    def from_arc_length(self, arc_length: Array, order: int = 0) -> list[Array]:
+        """Follow each score's geodesic of unit speed from the middle of its interval.
+
+        Parameters
+        ----------
+        arc_length : array-like, shape=[..., dim]
+        order : {0, 1, 2}
+            The number of derivatives.
+
+        Returns
+        -------
+        curve : list of array-like, shape=[..., dim]
+            The scores, then their derivatives in the arc length.
+        """
+        space = self._space
+        curve = [space.from_logit(arc_length)]
+        if order >= 1:
+            curve.append(space.unit_speed(curve[0]))
+        if order >= 2:
+            middle, half = (space.low + space.high) / 2, (space.high - space.low) / 2
+            curve.append((middle - curve[0]) * curve[1] / half)
+        return curve
+
+    def to_coordinates(self, tangent_vec: Array, base_point: Array) -> Array:
+        """Turn changes of the scores into changes of their logits.
+
+        Parameters
+        ----------
+        tangent_vec, base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        coordinates : array-like, shape=[..., dim]
+        """
+        return tangent_vec / self._space.unit_speed(base_point)
+
+    def from_coordinates(self, coordinates: Array, base_point: Array) -> Array:
+        """Turn changes of the logits into changes of the scores.
+
+        Parameters
+        ----------
+        coordinates, base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        tangent_vec : array-like, shape=[..., dim]
+        """
+        return coordinates * self._space.unit_speed(base_point)
+
     def metric_matrix(self, base_point: Array) -> Array:
-        """Return the diagonal matrix of the metric, shape=[..., dim, dim]."""
+        """Compute the diagonal matrix of the metric.
+
+        Parameters
+        ----------
+        base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        matrix : array-like, shape=[..., dim, dim]
+        """
         diagonal = self._space.unit_speed(base_point) ** -2
         return diagonal[..., None] * gs.eye(self._space.dim)
 
     def inner_product(
         self, tangent_vec_a: Array, tangent_vec_b: Array, base_point: Array
     ) -> Array:
-        """Return the inner product of two tangent vectors, shape=[...]."""
+        """Compute the inner product of two tangent vectors.
+
+        Parameters
+        ----------
+        tangent_vec_a, tangent_vec_b, base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        inner_product : array-like, shape=[...]
+        """
         speed = self._space.unit_speed(base_point)
         return gs.sum((tangent_vec_a / speed) * (tangent_vec_b / speed), axis=-1)
 
     def exp(self, tangent_vec: Array, base_point: Array) -> Array:
-        """Follow each score's logistic curve for one unit of time."""
-        space = self._space
-        step = tangent_vec / space.unit_speed(base_point)
-        return space.from_logit(space.to_logit(base_point) + step)
+        """Follow each score's logistic curve for one unit of time.
+
+        Parameters
+        ----------
+        tangent_vec, base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        point : array-like, shape=[..., dim]
+        """
+        step = self.to_coordinates(tangent_vec, base_point)
+        return self.from_arc_length(self.to_arc_length(base_point) + step)[0]
 
     def log(self, point: Array, base_point: Array) -> Array:
-        """Return the velocity at `base_point` that reaches `point` in unit time."""
-        space = self._space
-        step = space.to_logit(point) - space.to_logit(base_point)
-        return step * space.unit_speed(base_point)
+        """Return the velocity at `base_point` that reaches `point` in unit time.
+
+        Parameters
+        ----------
+        point, base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        tangent_vec : array-like, shape=[..., dim]
+        """
+        step = self.to_arc_length(point) - self.to_arc_length(base_point)
+        return self.from_coordinates(step, base_point)
 
     def squared_dist(self, point_a: Array, point_b: Array) -> Array:
-        """Return the squared distance between the logits, shape=[...]."""
-        step = self._space.to_logit(point_b) - self._space.to_logit(point_a)
+        """Compute the squared distance between the logits.
+
+        Parameters
+        ----------
+        point_a, point_b : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        squared_dist : array-like, shape=[...]
+        """
+        step = self.to_arc_length(point_b) - self.to_arc_length(point_a)
         return gs.sum(step**2, axis=-1)
 
     def parallel_transport(
@@ -139,7 +306,18 @@ class LogisticMetric(RiemannianMetric):
         direction: Array = None,
         end_point: Array = None,
     ) -> Array:
-        """Carry a vector along `direction`, or to `end_point`, keeping its logits."""
+        """Transport a vector along a geodesic, keeping its change of the logits.
+
+        Parameters
+        ----------
+        tangent_vec, base_point : array-like, shape=[..., dim]
+        direction, end_point : array-like, shape=[..., dim]
+            The initial velocity of the geodesic, or its end. Give one.
+
+        Returns
+        -------
+        transported : array-like, shape=[..., dim]
+        """
         if (direction is None) == (end_point is None):
             raise ValueError("Give exactly one of direction and end_point.")
         if end_point is None:
@@ -148,7 +326,16 @@ class LogisticMetric(RiemannianMetric):
         return tangent_vec * speed(end_point) / speed(base_point)
 
     def injectivity_radius(self, base_point: Array) -> Array:
-        """Return infinity, shape=[...]: every geodesic is a shortest path."""
+        """Return infinity: every geodesic is a shortest path.
+
+        Parameters
+        ----------
+        base_point : array-like, shape=[..., dim]
+
+        Returns
+        -------
+        radius : array-like, shape=[...]
+        """
         return np.inf * gs.ones(base_point.shape[:-1])
 
 

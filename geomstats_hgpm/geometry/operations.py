@@ -1,21 +1,20 @@
-"""What the solvers ask of a space, answered for any geomstats manifold.
+"""The adapter through which the solvers use a space.
 
-A *polynomial* is a geodesic polynomial as one array, ``[..., 1 + n_terms, *shape]``: its
+A *polynomial* is a geodesic polynomial as one array, ``[n, 1 + n_terms, *shape]``: its
 anchor, then its coefficients, which are tangent at the anchor.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from geomstats.geometry.manifold import Manifold
+from geomstats.geometry.riemannian_metric import RiemannianMetric
 
 from geomstats_hgpm._typing import Array
-
-# Points this near the manifold, as float32 or printed numbers are, get projected.
-NEAR = 1e-5
-_DIFFERENCE_STEP = 1e-5
+from geomstats_hgpm.geometry.batching import on_points
+from geomstats_hgpm.geometry.membership import accept
 
 
 def blocks(count: int, size: int, limit: int = 2**18) -> list[slice]:
@@ -43,92 +42,74 @@ class Span:
 
 
 class Geometry:
-    """A space's operations on NumPy arrays, over any batch axes that broadcast.
+    """A space as the solvers see it: NumPy arrays, with any batch axes that broadcast.
 
-    This class needs only ``exp``, ``log``, ``inner_product`` and
-    ``parallel_transport`` of the metric. Its subclasses add closed forms.
+    The metric does the geometry. Get one of these from `geometry_of`.
+
+    Parameters
+    ----------
+    space : Manifold
+    metric : RiemannianMetric
+        The space's metric or one equal to it, with the methods of `PolynomialMetric`.
     """
 
     takes_raw_shapes = False
     """Whether input is to be centred, scaled and aligned."""
+    has_raw_factors = False
+    """Whether some factors of a product are such shapes: see `align`."""
     has_landmarks = False
     """Whether the first axis of a point runs over landmarks."""
-    safe_radius = 1.0
-    """Data within this distance of their mean give regression a single basin."""
+    n_factors = 0
+    """The number of factors, if the space is a product."""
 
-    def __init__(self, space: Any) -> None:
-        self.space = space
+    def __init__(self, space: Manifold, metric: RiemannianMetric) -> None:
+        self.space, self.metric = space, metric
         self.shape: tuple[int, ...] = tuple(space.shape)
         self.dim: int = space.dim
 
-    def _apply(self, owner: Any, name: str, **arrays: Array) -> Array:
-        """Call geomstats on one flat batch axis, the only layout that it always takes."""
-        given = {key: value for key, value in arrays.items() if value is not None}
-        full = np.broadcast_shapes(*(value.shape for value in given.values()))
-        batch = full[: len(full) - len(self.shape)]
-        if 0 in batch:
-            return np.zeros(batch if name == "inner_product" else full)
-        flat = {
-            key: np.broadcast_to(value, full).reshape(-1, *self.shape)
-            for key, value in given.items()
-        }
-        try:
-            method = getattr(owner, name)
-            # Manifolds agree on the order of the leading arguments, not on their names.
-            leading = [flat.pop(key) for key in list(flat) if key.startswith("arg")]
-            result = np.asarray(method(*leading, **flat))
-        except NotImplementedError as error:
-            raise self._lacks(name) from error
-        except ValueError as error:
-            if "_solver" in str(error):
-                raise self._lacks(name) from error
-            raise
-        return result.reshape(batch if name == "inner_product" else full)
+    @property
+    def observed_dim(self) -> int:
+        """The dimension in which the observations vary."""
+        return self.dim
 
-    def _lacks(self, operation: str) -> ValueError:
-        return ValueError(
-            f"{type(self.space).__name__} with {type(self.space.metric).__name__} has "
-            f"no `{operation}`, which this model needs. Equip the space with a metric "
-            "that implements it."
-        )
+    @property
+    def safe_radius(self) -> float:
+        """Data within this distance of their mean give regression a single minimum."""
+        return self.metric.safe_radius
 
     def scale(self, factor: Array, vector: Array) -> Array:
         """Multiply each vector of a batch by its own number."""
         return np.asarray(factor)[(..., *[None] * len(self.shape))] * vector
 
-    def exp(self, vector: Array, base: Array) -> Array:
-        """Follow the geodesic from ``base`` with velocity ``vector`` for unit time."""
-        return self._apply(self.space.metric, "exp", arg_a=vector, arg_b=base)
+    def exp(self, tangent_vec: Array, base_point: Array) -> Array:
+        """Follow the geodesic from ``base_point`` with this velocity for unit time."""
+        return self.metric.exp(tangent_vec, base_point)
 
-    def log(self, point: Array, base: Array) -> Array:
-        """Return the velocity at ``base`` that reaches ``point`` in unit time."""
-        return self._apply(self.space.metric, "log", arg_a=point, arg_b=base)
+    def log(self, point: Array, base_point: Array) -> Array:
+        """Return the velocity at ``base_point`` that reaches ``point`` in unit time."""
+        return self.metric.log(point, base_point)
 
-    def inner_product(self, left: Array, right: Array, base: Array) -> Array:
-        """Return the inner product of two vectors at ``base``."""
-        metric = self.space.metric
-        return self._apply(metric, "inner_product", arg_a=left, arg_b=right, arg_c=base)
+    def inner_product(
+        self, tangent_vec_a: Array, tangent_vec_b: Array, base_point: Array
+    ) -> Array:
+        """Return the inner product of two vectors at ``base_point``."""
+        return self.metric.inner_product(tangent_vec_a, tangent_vec_b, base_point)
 
     def parallel_transport(
         self,
-        vector: Array,
-        base: Array,
+        tangent_vec: Array,
+        base_point: Array,
         direction: Array = None,
         end_point: Array = None,
     ) -> Array:
         """Transport along the geodesic with the given velocity, or to the given end."""
-        return self._apply(
-            self.space.metric,
-            "parallel_transport",
-            arg_a=vector,
-            arg_b=base,
-            direction=direction,
-            end_point=end_point,
+        return self.metric.parallel_transport(
+            tangent_vec, base_point, direction=direction, end_point=end_point
         )
 
-    def to_tangent(self, vector: Array, base: Array) -> Array:
-        """Project onto the tangent space at ``base``."""
-        return self._apply(self.space, "to_tangent", arg_a=vector, arg_b=base)
+    def to_tangent(self, vector: Array, base_point: Array) -> Array:
+        """Project onto the tangent space at ``base_point``."""
+        return on_points(self.space.to_tangent, self.shape, vector, base_point)
 
     def squared_dist(self, point_a: Array, point_b: Array) -> Array:
         """Return the squared distance, from ``log``, which is precise at short range."""
@@ -137,13 +118,15 @@ class Geometry:
 
     def accept(self, points: Array) -> tuple[Array, Array]:
         """Return a batch moved exactly onto the space, and which were near enough."""
-        exact = np.asarray(self.space.belongs(points)).reshape(len(points))
-        if exact.all():
-            return points, exact
-        near = np.asarray(self.space.belongs(points, atol=NEAR)).reshape(len(points))
-        points, inexact = points.copy(), near & ~exact
-        points[inexact] = self._apply(self.space, "projection", arg=points[inexact])
-        return points, near
+        return accept(self.space, points)
+
+    def learn_reference(self, points: Array, weights: Array) -> Array:
+        """Return what `align` turns raw shapes towards, from ``[n, *shape]``."""
+        return np.zeros(self.shape)
+
+    def align(self, points: Array, reference: Array) -> Array:
+        """Move input onto the space, and turn its raw shapes towards ``reference``."""
+        return self.accept(points)[0]
 
     def is_singular(self, points: Array) -> Array:
         """Tell which of a batch lie where the space is not smooth."""
@@ -151,48 +134,37 @@ class Geometry:
 
     def resolution(self, points: Array) -> float:
         """Return the distance below which these points differ by rounding alone."""
-        return 1e-13
+        return self.metric.resolution(points)
 
-    def _principal_axes(self, base: Array) -> tuple[Array, Array, Array]:
-        """Diagonalise the metric at each of ``[n, *shape]``, in the points' entries.
+    def coordinates(self, tangent_vec: Array, base_point: Array) -> Array:
+        """Map vectors at one point to flat rows whose dot product is the metric."""
+        return self.metric.to_coordinates(tangent_vec, base_point)
 
-        Returns an orthonormal tangent basis, its axes among the entries as rows, and
-        the length that the metric gives each axis.
-        """
-        size = math.prod(self.shape)
-        units = self.to_tangent(np.eye(size).reshape(size, *self.shape), base[:, None])
-        gram = self.inner_product(
-            units[:, :, None], units[:, None], base[:, None, None]
-        )
-        values, vectors = np.linalg.eigh(gram)
-        lengths = np.sqrt(values[:, size - self.dim :, None])
-        axes = vectors[..., size - self.dim :].swapaxes(1, 2)
-        return combine(axes / lengths, units), axes, lengths
-
-    def _flatten(self, vector: Array) -> Array:
-        batch = vector.shape[: vector.ndim - len(self.shape)]
-        return vector.reshape(*batch, math.prod(self.shape))
-
-    def coordinates(self, vector: Array, base: Array) -> Array:
-        """Map vectors at one point to flat rows whose dot product is the metric.
-
-        The map is continuous in the point, which the axes alone are not.
-        """
-        _, (axes,), (lengths,) = self._principal_axes(base[None])
-        return self._flatten(vector) @ (axes.T @ (lengths * axes))
-
-    def from_coordinates(self, rows: Array, base: Array) -> Array:
+    def from_coordinates(self, rows: Array, base_point: Array) -> Array:
         """Undo `coordinates`."""
-        (basis,), (axes,), _ = self._principal_axes(base[None])
-        return np.tensordot(rows @ axes.T, basis, axes=1)
+        return self.metric.from_coordinates(rows, base_point)
+
+    def by_site(self, rows: Array, base_point: Array) -> Array:
+        """Arrange coordinates ``[n, n_coordinates]`` as ``[n, width, n_sites]``.
+
+        A site is what a map tests: a landmark, a factor, or else an entry of a point.
+        """
+        vectors = self.from_coordinates(rows, base_point)
+        if self.has_landmarks:
+            return vectors.swapaxes(1, 2)
+        return vectors.reshape(len(rows), 1, -1)
 
     def random_tangent(
-        self, base: Array, batch_shape: tuple[int, ...], rng: np.random.Generator
+        self, base_point: Array, batch_shape: tuple[int, ...], rng: np.random.Generator
     ) -> Array:
         """Draw standard normal vectors of the tangent space at one point."""
-        size = self.coordinates(np.zeros(self.shape), base).size
-        draws = self.from_coordinates(rng.standard_normal((*batch_shape, size)), base)
-        return self.to_tangent(draws, base)
+        size = self.coordinates(np.zeros(self.shape), base_point).size
+        draws = rng.standard_normal((*batch_shape, size))
+        return self.project_coordinates(draws, base_point)
+
+    def project_coordinates(self, rows: Array, base_point: Array) -> Array:
+        """Return the tangent vectors whose coordinates are nearest to any rows."""
+        return self.to_tangent(self.from_coordinates(rows, base_point), base_point)
 
     def rough_mean(self, points: Array, weights: Array) -> Array:
         """Return a point near the mean of each of ``[n, n_points, *shape]``."""
@@ -200,13 +172,40 @@ class Geometry:
         first = points[np.arange(len(points)), weights.argmax(axis=1)][:, None]
         return self.exp(combine(share, self.log(points, first)), first)[:, 0]
 
+    @property
+    def image(self) -> "Geometry":
+        """The isometric space in which a fit is cheapest; for most, the space itself.
+
+        Distances and `coordinates` are the same in both.
+        """
+        return self
+
+    def to_image(self, points: Array) -> Array:
+        """Map points, with any batch axes, to `image`."""
+        return points
+
+    def polynomial_to_image(self, polynomial: Array) -> Array:
+        """Map polynomials to `image`."""
+        return polynomial
+
+    def polynomial_from_image(self, polynomial: Array) -> Array:
+        """Bring polynomials back from `image`."""
+        return polynomial
+
     def span(self, points: Array) -> Span:
         """Reduce each of ``[n, n_points, *shape]`` to the part of the space it spans."""
-        return Span(self, points, lambda polynomial: polynomial)
+        if self.image is self:
+            return Span(self, points, lambda polynomial: polynomial)
+        span = self.image.span(self.to_image(points))
+        return Span(
+            span.geometry,
+            span.points,
+            lambda polynomial: self.polynomial_from_image(span.lift(polynomial)),
+        )
 
     def evaluate(self, polynomial: Array, design: Array) -> Array:
         """Compute ``Exp(a, Σ_p b_p φ_p)`` (eq. 1, 4) for ``[n, n_points, n_terms]``."""
-        return self.exp(combine(design, polynomial[:, 1:]), polynomial[:, :1])
+        return self.metric.polynomial_points(polynomial, design)
 
     def move(self, polynomial: Array, step: Array) -> Array:
         """Add a step to the coefficients and carry them along with the anchor."""
@@ -224,51 +223,10 @@ class Geometry:
         weights: Array,
         jacobi: bool,
     ) -> tuple[Array, Array]:
-        """Return squared distances and residual sums, as `SphereMetric` defines them."""
-        anchor, velocity = polynomial[:, :1], combine(design, polynomial[:, 1:])
-        squared_dist, on_anchor, on_coef = self._pull(anchor, velocity, points, jacobi)
-        terms = (weights[..., None] * design).swapaxes(1, 2)
-        sums = [combine(weights[:, None], on_anchor), combine(terms, on_coef)]
-        return squared_dist, np.concatenate(sums, axis=1)
-
-    def _pull(
-        self, anchor: Array, velocity: Array, points: Array, jacobi: bool
-    ) -> tuple[Array, Array, Array]:
-        """Return each squared distance, and its pull on the anchor and on the velocity."""
-        fitted = self.exp(velocity, anchor)
-        residual = self.log(points, fitted)
-        squared_dist = np.abs(self.inner_product(residual, residual, fitted))
-        if jacobi and self.dim > 1 and velocity.any():
-            return squared_dist, *self._adjoint(residual, fitted, velocity, anchor)
-        carried = self._carry_back(residual, fitted, velocity, anchor)
-        return squared_dist, carried, carried
-
-    def _carry_back(
-        self, residual: Array, fitted: Array, velocity: Array, anchor: Array
-    ) -> Array:
-        backwards = -self.parallel_transport(velocity, anchor, direction=velocity)
-        return self.parallel_transport(residual, fitted, direction=backwards)
-
-    def _adjoint(
-        self, residual: Array, fitted: Array, velocity: Array, anchor: Array
-    ) -> tuple[Array, Array]:
-        """Apply the adjoints of the two derivatives of Exp, by central differences."""
-
-        def reach(moved: Array) -> Array:
-            return self.inner_product(residual, self.log(moved, fitted), fitted)
-
-        def with_anchor(nudge: Array) -> Array:
-            carried = self.parallel_transport(velocity, anchor, direction=nudge)
-            return reach(self.exp(carried, self.exp(nudge, anchor)))
-
-        def with_velocity(nudge: Array) -> Array:
-            return reach(self.exp(velocity + nudge, anchor))
-
-        basis = self._principal_axes(anchor[:, 0])[0]
-        nudges = _DIFFERENCE_STEP * basis.swapaxes(0, 1)[:, :, None]
-        on_anchor, on_velocity = (
-            np.stack([vary(nudge) - vary(-nudge) for nudge in nudges], axis=-1)
-            / (2 * _DIFFERENCE_STEP)
-            for vary in (with_anchor, with_velocity)
-        )
-        return combine(on_anchor, basis), combine(on_velocity, basis)
+        """Ask `PolynomialMetric.sum_residuals`, a cache-sized block at a time."""
+        squared_dist, sums = np.empty(weights.shape), np.empty(polynomial.shape)
+        for part in blocks(len(polynomial), math.prod(points.shape[1:])):
+            squared_dist[part], sums[part] = self.metric.sum_residuals(
+                polynomial[part], design[part], points[part], weights[part], jacobi
+            )
+        return squared_dist, sums

@@ -9,9 +9,11 @@ from itertools import combinations
 
 import geomstats.backend as gs
 from geomstats.geometry.matrices import Matrices
-from geomstats.geometry.pre_shape import PreShapeBundle, PreShapeMetric
+from geomstats.geometry.pre_shape import PreShapeBundle, PreShapeMetric, PreShapeSpace
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.linalg import transpose
+from geomstats_hgpm.geometry.polynomial import DotProductMetric
 from geomstats_hgpm.geometry.procrustes import best_rotation
 
 
@@ -22,7 +24,7 @@ class SkewCoordinates:
         eye = gs.eye(ambient_dim)
         pairs = combinations(range(ambient_dim), 2)
         upper = gs.stack([gs.outer(eye[row], eye[col]) for row, col in pairs])
-        basis = upper - Matrices.transpose(upper)
+        basis = upper - transpose(upper)
         self.dim = basis.shape[0]
         self._shape = (ambient_dim, ambient_dim)
         self._basis = Matrices.flatten(basis)
@@ -31,7 +33,7 @@ class SkewCoordinates:
 
     def of(self, matrix: Array) -> Array:
         """Return the coordinates of ``matrix − matrixᵀ``, as a column."""
-        return (Matrices.flatten(matrix) @ Matrices.transpose(self._basis))[..., None]
+        return (Matrices.flatten(matrix) @ transpose(self._basis))[..., None]
 
     def matrix(self, column: Array) -> Array:
         """Return the skew matrix with the given coordinates."""
@@ -43,16 +45,16 @@ class SkewCoordinates:
         flat = Matrices.flatten(symmetric) @ self._products
         return gs.reshape(flat, (*flat.shape[:-1], self.dim, self.dim))
 
-    def inertia(self, point: Array) -> Array:
+    def gram_sylvester(self, point: Array) -> Array:
         """Return the Sylvester map of ``pᵀ p``, kept invertible for a straight shape."""
-        gram = Matrices.transpose(point) @ point
+        gram = transpose(point) @ point
         return self.sylvester(gram) + 1e-16 * gs.eye(self.dim)
 
 
 class ShapeBundle(PreShapeBundle):
     """The bundle of rotations, right for planar shapes and on any batch axes."""
 
-    def __init__(self, total_space: Array) -> None:
+    def __init__(self, total_space: PreShapeSpace) -> None:
         super().__init__(total_space)
         self.skew = SkewCoordinates(total_space.ambient_dim)
 
@@ -67,12 +69,14 @@ class ShapeBundle(PreShapeBundle):
         -------
         aligned : array-like, shape=[..., k_landmarks, ambient_dim]
         """
-        return point @ best_rotation(Matrices.transpose(point) @ base_point)
+        return point @ best_rotation(transpose(point) @ base_point)
 
-    def spin(self, tangent_vec: Array, base_point: Array) -> Array:
+    def vertical_skew(self, tangent_vec: Array, base_point: Array) -> Array:
         """Return the skew ``Ω`` for which ``base_point @ Ω`` is the vertical part."""
-        torque = self.skew.of(Matrices.transpose(base_point) @ tangent_vec)
-        return self.skew.matrix(gs.linalg.inv(self.skew.inertia(base_point)) @ torque)
+        asymmetry = self.skew.of(transpose(base_point) @ tangent_vec)
+        return self.skew.matrix(
+            gs.linalg.inv(self.skew.gram_sylvester(base_point)) @ asymmetry
+        )
 
     def vertical_projection(
         self, tangent_vec: Array, base_point: Array, return_skew: bool = False
@@ -89,13 +93,30 @@ class ShapeBundle(PreShapeBundle):
         -------
         vertical : array-like, shape=[..., k_landmarks, ambient_dim]
         """
-        spin = self.spin(tangent_vec, base_point)
-        vertical = base_point @ spin
-        return (vertical, -spin) if return_skew else vertical
+        skew = self.vertical_skew(tangent_vec, base_point)
+        vertical = base_point @ skew
+        return (vertical, -skew) if return_skew else vertical
 
 
-class ProcrustesMetric(PreShapeMetric):
+class ProcrustesMetric(DotProductMetric, PreShapeMetric):
     """The pre-shape sphere's metric, with what regression needs."""
+
+    def polynomial_points(self, polynomial: Array, design: Array) -> Array:
+        """Evaluate a geodesic polynomial of configurations, on the sphere.
+
+        Parameters
+        ----------
+        polynomial : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
+        design : array-like, shape=[..., n_points, n_terms]
+
+        Returns
+        -------
+        points : array-like, shape=[..., n_points, k_landmarks, ambient_dim]
+        """
+        sphere = self.image_space.metric
+        return self._unflatten(
+            sphere.polynomial_points(self._flatten(polynomial), design)
+        )
 
     def sum_residuals(
         self,
@@ -106,7 +127,23 @@ class ProcrustesMetric(PreShapeMetric):
         jacobi: bool = True,
         align: Callable[[Array, Array], Array] | None = None,
     ) -> tuple[Array, Array]:
-        """Apply `SphereMetric.sum_residuals` to configurations of landmarks."""
+        """Apply `SphereMetric.sum_residuals` to configurations of landmarks.
+
+        Parameters
+        ----------
+        polynomial : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
+        design : array-like, shape=[..., n_points, n_terms]
+        points : array-like, shape=[..., n_points, k_landmarks, ambient_dim]
+        weights : array-like, shape=[..., n_points]
+        jacobi : bool
+        align : callable
+            Rotates points onto the fitted points, on the quotient.
+
+        Returns
+        -------
+        squared_dist : array-like, shape=[..., n_points]
+        sums : array-like, shape=[..., 1 + n_terms, k_landmarks, ambient_dim]
+        """
         flatten, unflatten = self.diffeo, self.diffeo.inverse
 
         def align_flat(point: Array, base_point: Array) -> Array:

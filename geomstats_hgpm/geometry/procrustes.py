@@ -13,6 +13,7 @@ from geomstats.geometry.matrices import Matrices
 from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.linalg import transpose
 
 _TOLERANCE = 1e-9
 _MAX_ROUNDS = 500
@@ -48,7 +49,7 @@ def cross_products(points: Array, columns: Array) -> Array:
     """Compute ``pointᵀ columns`` for each configuration."""
     n_points, _, ambient_dim = points.shape
     if n_points < 32:  # too few to repay building the larger matrix
-        return Matrices.transpose(points) @ columns
+        return transpose(points) @ columns
     products = Matrices.flatten(points) @ _spread(columns, ambient_dim)
     return gs.reshape(products, (n_points, ambient_dim, -1))
 
@@ -86,7 +87,7 @@ def aligned_sum(points: Array, reference: Array, weights: Array) -> tuple[Array,
     _, k_landmarks, ambient_dim = points.shape
     cross = cross_products(points, reference)
     maps = Matrices.flatten(best_rotation(cross)) * weights[:, None]
-    total = Matrices.transpose(maps) @ Matrices.flatten(points)
+    total = transpose(maps) @ Matrices.flatten(points)
     total = gs.reshape(total, (ambient_dim, ambient_dim, k_landmarks, ambient_dim))
     return gs.einsum("ijki->kj", total), cross
 
@@ -104,9 +105,7 @@ def canonical_pose(shape: Array) -> Array:
     """
     k_landmarks, ambient_dim = shape.shape
     uneven = gs.cos(gs.linspace(1.0, float(k_landmarks), k_landmarks) ** 1.5)[:, None]
-    _, axes = gs.linalg.eigh(
-        -Matrices.transpose(shape) @ (shape + 1e-3 * uneven * shape)
-    )
+    _, axes = gs.linalg.eigh(-transpose(shape) @ (shape + 1e-3 * uneven * shape))
     axes = axes * gs.where(gs.sum(uneven * (shape @ axes), axis=0) < 0, -1.0, 1.0)
     last = gs.eye(ambient_dim)[-1]
     return shape @ (axes * (1 - last + last * gs.sign(gs.linalg.det(axes))))

@@ -40,18 +40,46 @@ class ShapeSpace(PreShapeSpace):
         return f"{type(self).__name__}({self.k_landmarks}, {self.ambient_dim})"
 
     def new(self, equip: bool = True) -> "ShapeSpace":
-        """Create a space of the same kind and size."""
+        """Create a space of the same kind and size.
+
+        Parameters
+        ----------
+        equip : bool
+
+        Returns
+        -------
+        space : ShapeSpace
+        """
         return type(self)(self.k_landmarks, self.ambient_dim, equip=equip)
 
     def belongs(self, point: Array, atol: float = gs.atol) -> Array:
-        """Tell whether configurations are centred and of unit size."""
+        """Tell whether configurations are centred and of unit size.
+
+        Parameters
+        ----------
+        point : array-like, shape=[..., k_landmarks, ambient_dim]
+        atol : float
+
+        Returns
+        -------
+        belongs : array-like of bool, shape=[...]
+        """
         on_sphere = super().belongs(point, atol)
         if not gs.any(on_sphere):
             return on_sphere
         return gs.logical_and(on_sphere, self.is_centered(point, atol))
 
     def to_tangent(self, vector: Array, base_point: Array) -> Array:
-        """Project onto the tangent space, at a point that may carry rounding error."""
+        """Project onto the tangent space, at a point that may carry rounding error.
+
+        Parameters
+        ----------
+        vector, base_point : array-like, shape=[..., k_landmarks, ambient_dim]
+
+        Returns
+        -------
+        tangent_vec : array-like, shape=[..., k_landmarks, ambient_dim]
+        """
         return super().to_tangent(vector, self.center(base_point))
 
     def align(self, points: Array, reference: Array = None) -> Array:
@@ -139,7 +167,16 @@ class KendallShapeSpace(ShapeSpace):
         return KendallMetric, {"total_space": self.total_space}
 
     def to_tangent(self, vector: Array, base_point: Array) -> Array:
-        """Project a vector onto the horizontal space at ``base_point``."""
+        """Project a vector onto the horizontal space at ``base_point``.
+
+        Parameters
+        ----------
+        vector, base_point : array-like, shape=[..., k_landmarks, ambient_dim]
+
+        Returns
+        -------
+        tangent_vec : array-like, shape=[..., k_landmarks, ambient_dim]
+        """
         tangent_vec = self.total_space.to_tangent(vector, base_point)
         bundle = self.total_space.fiber_bundle
         return bundle.horizontal_projection(tangent_vec, base_point)

@@ -6,17 +6,18 @@ one is the paper's Algorithm 1. Where curvature makes those steps slow, conjugat
 gradients turn them into Newton's. Steps are halved until the cost falls.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.adapters.product import ProductGeometry
 from geomstats_hgpm.geometry.operations import Geometry, combine
 
 MAX_ITER = 200
 TOLERANCE = 1e-12
 _SLOW = 0.05
-_WALK = 8
+_CONTINUATION_STEPS = 8
 _MAX_HALVINGS = 30
 _MAX_CONJUGATE_STEPS = 50
 _LONGEST_NEWTON_STEP = 0.5
@@ -85,10 +86,10 @@ def _hessian_product(
     """Differentiate the gradient along a step, by a forward difference."""
     geometry = problems.geometry
     size = 1e-6 / np.sqrt(np.abs(problems.dot(step, step, polynomial)) + 1e-300)
-    nudged = geometry.move(polynomial, problems.scale(size, step))
-    _, there = problems.sum_residuals(nudged)
+    moved = geometry.move(polynomial, problems.scale(size, step))
+    _, there = problems.sum_residuals(moved)
     there = geometry.parallel_transport(
-        there, nudged[:, :1], end_point=polynomial[:, :1]
+        there, moved[:, :1], end_point=polynomial[:, :1]
     )
     return problems.scale(1 / size, sums - there)
 
@@ -114,13 +115,13 @@ def _newton_step(problems: _Problems, polynomial: Array, sums: Array) -> Array:
         going &= progress > goal
         if not going.any():
             break
-        memory = np.divide(progress, previous, where=going, out=0 * goal)
-        search = improved + problems.scale(memory, search)
+        conjugacy = np.divide(progress, previous, where=going, out=0 * goal)
+        search = improved + problems.scale(conjugacy, search)
     shift = np.sqrt(np.abs(problems.dot(step[:, :1], step[:, :1], polynomial)))
     return problems.scale(1 / np.maximum(1, shift / _LONGEST_NEWTON_STEP), step)
 
 
-def _descend(
+def _minimize(
     problems: _Problems, polynomial: Array, max_iter: int, tol: float
 ) -> tuple[Array, Array, Array, int]:
     """Minimise from ``polynomial``; return it, squared distances, convergence and steps."""
@@ -143,9 +144,9 @@ def _descend(
         slow[active] |= gain > _SLOW * last_gain[active]
         last_gain[active] = gain
         # This last step is too short for the cost to register, but it sharpens the fit.
-        if (polish := done & ~slow[active]).any():
-            polynomial[active[polish]] = geometry.move(
-                polynomial[active[polish]], step[polish]
+        if (final := done & ~slow[active]).any():
+            polynomial[active[final]] = geometry.move(
+                polynomial[active[final]], step[final]
             )
         active, step, gain, cost = (each[~done] for each in (active, step, gain, cost))
         if not len(active) or n_iter == max_iter:
@@ -177,31 +178,34 @@ def _descend(
     return polynomial, squared_dist, converged, n_iter
 
 
-def _at_rest(anchor: Array, n_terms: int) -> Array:
+def _constant(anchor: Array, n_terms: int) -> Array:
     polynomial = np.zeros((len(anchor), 1 + n_terms, *anchor.shape[1:]))
     polynomial[:, 0] = anchor
     return polynomial
 
 
-def _from_the_middle(problems: _Problems) -> Array:
+def _start_at_central_point(problems: _Problems) -> Array:
     """Start at the point whose terms are nearest their mean."""
     offset = problems.design - problems.weights[:, None] @ problems.design
     distance = np.where(problems.weights > 0, np.sum(offset**2, axis=-1), np.inf)
     middle = problems.points[np.arange(len(offset)), distance.argmin(axis=1)]
-    return _at_rest(middle, offset.shape[-1])
+    return _constant(middle, offset.shape[-1])
 
 
-def _from_within(problems: _Problems) -> Array:
-    """Fit with the anchor amid the data, then walk it out to the design's origin."""
+def _start_by_continuation(problems: _Problems) -> Array:
+    """Fit with the anchor amid the data, then move it by steps to the design's origin."""
     geometry, points, weights = problems.geometry, problems.points, problems.weights
-    polynomial, center = _from_the_middle(problems), weights[:, None] @ problems.design
-    for remaining in range(_WALK, 0, -1):
-        design = problems.design - remaining / _WALK * center
-        polynomial = _descend(
+    polynomial, center = (
+        _start_at_central_point(problems),
+        weights[:, None] @ problems.design,
+    )
+    for remaining in range(_CONTINUATION_STEPS, 0, -1):
+        design = problems.design - remaining / _CONTINUATION_STEPS * center
+        polynomial = _minimize(
             _make_problems(geometry, design, points, weights), polynomial, 10, 1e-4
         )[0]
         step = np.zeros_like(polynomial)
-        step[:, :1] = -combine(center, polynomial[:, 1:]) / _WALK
+        step[:, :1] = -combine(center, polynomial[:, 1:]) / _CONTINUATION_STEPS
         polynomial = geometry.move(polynomial, step)
     return polynomial
 
@@ -227,42 +231,95 @@ def fit_regressions(
     max_iter : int
     tol : float
         Stop when a step would lower the cost by less than this fraction.
+
+    Returns
+    -------
+    regressions : Regressions
     """
     span = geometry.span(points)
-    geometry, points, n_terms = span.geometry, span.points, design.shape[-1]
+    if isinstance(span.geometry, ProductGeometry):
+        fit = _fit_factors(span.geometry, design, span.points, weights, max_iter, tol)
+    else:
+        fit = _fit(span.geometry, design, span.points, weights, max_iter, tol)
+    return replace(fit, polynomial=span.lift(fit.polynomial))
+
+
+def _fit_factors(
+    geometry: ProductGeometry,
+    design: Array,
+    points: Array,
+    weights: Array,
+    max_iter: int,
+    tol: float,
+) -> Regressions:
+    """Fit each factor of a product as a problem of its own, as the cost is their sum."""
+    fits = [
+        fit_regressions(
+            each.geometry,
+            each.repeat(design),
+            part,
+            each.repeat(weights),
+            max_iter,
+            tol,
+        )
+        for each, part in zip(geometry.factors, geometry.separate(points), strict=True)
+    ]
+    pairs = list(zip(geometry.factors, fits, strict=True))
+    converged = np.hstack([fit.converged.reshape(len(points), -1) for fit in fits])
+    return Regressions(
+        geometry.assemble([fit.polynomial for fit in fits]),
+        sum(each.total(fit.squared_dist) for each, fit in pairs),
+        sum(each.total(fit.total) for each, fit in pairs),
+        converged.all(axis=1),
+        max(fit.n_iter for fit in fits),
+    )
+
+
+def _fit(
+    geometry: Geometry,
+    design: Array,
+    points: Array,
+    weights: Array,
+    max_iter: int,
+    tol: float,
+) -> Regressions:
+    n_terms = design.shape[-1]
     mass = weights.sum(axis=1)
     weights = weights / mass[:, None]
 
     means = _make_problems(geometry, design[..., :0], points, weights)
     start = geometry.rough_mean(points, weights)[:, None]
-    mean, spread, converged, n_iter = _descend(means, start, MAX_ITER, tol)
+    mean, spread, converged, n_iter = _minimize(means, start, MAX_ITER, tol)
     total = mass * means.cost(spread)
     if not n_terms:
-        return Regressions(span.lift(mean), spread, total, converged, n_iter)
+        return Regressions(mean, spread, total, converged, n_iter)
 
     triangle = np.linalg.qr(np.sqrt(weights)[..., None] * design, mode="r")
     to_terms = np.linalg.inv(triangle)
     problems = _make_problems(geometry, design @ to_terms, points, weights)
-    start = _at_rest(mean[:, 0], n_terms)
-    polynomial, squared_dist, converged, n_iter = _descend(
+    start = _constant(mean[:, 0], n_terms)
+    polynomial, squared_dist, converged, n_iter = _minimize(
         problems, start, max_iter, tol
     )
 
-    # Curvature can make further basins, if the data or the anchor lie far from the mean.
+    # Curvature can make further minima, if the data or the anchor lie far from the mean.
     extent = np.max((weights > 0) * spread, axis=1)
     remoteness = geometry.squared_dist(polynomial[:, 0], mean[:, 0])
-    for risk, restart in ((extent, _from_the_middle), (4 * remoteness, _from_within)):
-        if not len(which := np.flatnonzero(risk > geometry.safe_radius**2)):
+    for squared_radius, restart in (
+        (extent, _start_at_central_point),
+        (4 * remoteness, _start_by_continuation),
+    ):
+        if not len(which := np.flatnonzero(squared_radius > geometry.safe_radius**2)):
             continue
         batch = problems[which]
-        other, other_dist, settled, _ = _descend(batch, restart(batch), max_iter, tol)
+        other, other_dist, settled, _ = _minimize(batch, restart(batch), max_iter, tol)
         wins = batch.cost(other_dist) < (1 - 1e-9) * batch.cost(squared_dist[which])
         which = which[wins]
         polynomial[which], squared_dist[which] = other[wins], other_dist[wins]
         converged[which] = settled[wins]
 
     polynomial[:, 1:] = combine(to_terms, polynomial[:, 1:])
-    return Regressions(span.lift(polynomial), squared_dist, total, converged, n_iter)
+    return Regressions(polynomial, squared_dist, total, converged, n_iter)
 
 
 def fit_mean(geometry: Geometry, points: Array, weights: Array = None) -> Regressions:

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
-from geomstats.geometry.special_orthogonal import SpecialOrthogonal
 from numpy.testing import assert_allclose
 
 from geomstats_hgpm import (
@@ -18,6 +17,7 @@ from geomstats_hgpm import (
     TimeShiftModel,
 )
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.geometry.numerical import NumericalMetric
 from geomstats_hgpm.geometry.operations import Geometry
 from tests.helpers import SPACES, noisy_curve, some_point, unit_vectors, visit_table
 
@@ -131,7 +131,10 @@ def test_residual_sums_are_minus_the_gradient(name):
 )
 def test_closed_forms_equal_the_general_route(name, jacobi):
     geometry, *arguments = problem(name)
-    general = Geometry(SPACES[name]()).sum_residuals(*arguments, jacobi)
+    space = SPACES[name]()
+    general = Geometry(space, NumericalMetric(space, space.metric)).sum_residuals(
+        *arguments, jacobi
+    )
     for actual, expected in zip(
         geometry.sum_residuals(*arguments, jacobi), general, strict=True
     ):
@@ -174,7 +177,6 @@ def test_the_callers_space_is_left_unchanged(name):
         (Hypersphere(2, intrinsic=True), "intrinsic"),
         (Hypersphere(2, equip=False), "with a metric"),
         (Hypersphere, "with a metric"),
-        (SpecialOrthogonal(3, point_type="vector"), "parallel_transport"),
     ],
 )
 def test_unusable_spaces_are_refused_with_the_way_out(space, message):

@@ -1,4 +1,4 @@
-"""Closed forms for the sphere and the shape spaces, and the span of their data.
+"""The sphere and the shape spaces: raw shapes, and the span of the data.
 
 T points of a sphere lie in a great subsphere of dimension T − 1, and so does every
 geodesic polynomial fitted to them. On Kendall's quotient the same holds for the span
@@ -7,14 +7,16 @@ of the points' coordinate columns.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from geomstats.geometry.manifold import Manifold
+from geomstats.geometry.riemannian_metric import RiemannianMetric
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry import procrustes
 from geomstats_hgpm.geometry.hypersphere import Sphere
-from geomstats_hgpm.geometry.operations import NEAR, Geometry, Span, blocks, combine
+from geomstats_hgpm.geometry.membership import NEAR
+from geomstats_hgpm.geometry.operations import Geometry, Span, blocks, combine
 from geomstats_hgpm.geometry.shape_spaces import KendallShapeSpace
 
 # Past this many rows, the Gram matrix costs more than the iterations that it shortens.
@@ -63,46 +65,80 @@ class SphereGeometry(Geometry):
     takes_raw_shapes : bool
     is_reduced : bool
         Whether the coordinates are those of a `Span`, where centring has no meaning.
+    metric : RiemannianMetric
+        A user's metric, to ask in place of the space's. Spans would bypass it.
     """
 
     def __init__(
-        self, space: Any, takes_raw_shapes: bool = False, is_reduced: bool = False
+        self,
+        space: Manifold,
+        takes_raw_shapes: bool = False,
+        is_reduced: bool = False,
+        metric: RiemannianMetric | None = None,
     ) -> None:
-        super().__init__(space)
+        super().__init__(space, space.metric if metric is None else metric)
         self.takes_raw_shapes = takes_raw_shapes
         self.has_landmarks = len(self.shape) == 2 and not is_reduced
+        self._is_round = metric is None
 
-    def _apply(self, owner: Any, name: str, **arrays: Array) -> Array:
-        leading = [arrays.pop(key) for key in list(arrays) if key.startswith("arg")]
-        return getattr(owner, name)(*leading, **arrays)
+    @property
+    def observed_dim(self) -> int:
+        """The dimension, less the rotations that alignment removes.
 
-    def inner_product(self, left: Array, right: Array, base: Array) -> Array:
-        """Return the dot product; on the quotient, vectors here are all horizontal."""
-        return np.einsum("...i,...i->...", self._flatten(left), self._flatten(right))
+        Procrustes-aligned shapes lie on the pre-shape sphere but fill only a slice of
+        it. A likelihood that counted the other directions would understate the noise.
+        """
+        if not self.takes_raw_shapes:
+            return self.dim
+        k_landmarks, ambient_dim = self.shape
+        n_similarities = ambient_dim + 1 + math.comb(ambient_dim, 2)
+        return min(self.dim, k_landmarks * ambient_dim - n_similarities)
+
+    def _dot(self, left: Array, right: Array) -> Array:
+        flat = self.space.metric.to_coordinates
+        return np.einsum("...i,...i->...", flat(left, None), flat(right, None))
+
+    def inner_product(
+        self, tangent_vec_a: Array, tangent_vec_b: Array, base_point: Array
+    ) -> Array:
+        """Skip the quotient's projection: the solvers' vectors are all horizontal."""
+        if self._is_round:
+            return self._dot(tangent_vec_a, tangent_vec_b)
+        return super().inner_product(tangent_vec_a, tangent_vec_b, base_point)
+
+    def to_tangent(self, vector: Array, base_point: Array) -> Array:
+        """Ask the space, which takes any batch axes."""
+        return self.space.to_tangent(vector, base_point)
 
     def squared_dist(self, point_a: Array, point_b: Array) -> Array:
-        """Return the squared distance."""
-        return self.space.metric.squared_dist(point_a, point_b)
+        """Ask the metric, whose distance is precise at short range."""
+        return self.metric.squared_dist(point_a, point_b)
 
     def _normalize(self, points: Array) -> Array:
-        return self.scale(self.inner_product(points, points, points) ** -0.5, points)
+        return self.scale(self._dot(points, points) ** -0.5, points)
 
     def accept(self, points: Array) -> tuple[Array, Array]:
         """Centre and normalise, and tell which points hardly moved."""
         exact = procrustes.center(points) if self.has_landmarks else points
         with np.errstate(all="ignore"):
             exact = self._normalize(exact)
-        return exact, self.inner_product(
-            exact - points, exact - points, exact
-        ) <= NEAR**2
+        return exact, self._dot(exact - points, exact - points) <= NEAR**2
 
-    def coordinates(self, vector: Array, base: Array) -> Array:
-        """Flatten."""
-        return self._flatten(vector)
+    def learn_reference(self, points: Array, weights: Array) -> Array:
+        """Return the weighted Procrustes mean of raw shapes."""
+        if not self.takes_raw_shapes:
+            return super().learn_reference(points, weights)
+        shapes = self.accept(points)[0]
+        return procrustes.procrustes_mean(
+            lambda mean: procrustes.aligned_sum(shapes, mean, weights)[0],
+            shapes[weights.argmax()],
+        )
 
-    def from_coordinates(self, rows: Array, base: Array) -> Array:
-        """Unflatten."""
-        return rows.reshape(*rows.shape[:-1], *self.shape)
+    def align(self, points: Array, reference: Array) -> Array:
+        """Centre, scale and rotate raw shapes."""
+        if not self.takes_raw_shapes:
+            return super().align(points, reference)
+        return self.space.align(points, reference)
 
     def rough_mean(self, points: Array, weights: Array) -> Array:
         """Return the normalised average, tipped towards one point in case it is zero."""
@@ -113,56 +149,29 @@ class SphereGeometry(Geometry):
     def span(self, points: Array) -> Span:
         """Map each batch of points to a sphere of one dimension less than their number."""
         n_batch, n_points = points.shape[:2]
-        if not 2 <= n_points <= min(_MAX_SPAN, math.prod(self.shape) // 2):
+        most = min(_MAX_SPAN, math.prod(self.shape) // 2)
+        if not (self._is_round and 2 <= n_points <= most):
             return super().span(points)
         reduced, mixture = _span_of_rows(points.reshape(n_batch, n_points, 1, -1))
         return Span(
             SphereGeometry(Sphere(n_points - 1)),
             reduced[:, :, 0],
-            lambda polynomial: self._settle(
+            lambda polynomial: self._reproject(
                 combine(mixture(polynomial)[..., 0], points)
             ),
         )
 
-    def _settle(self, polynomial: Array) -> Array:
+    def _reproject(self, polynomial: Array) -> Array:
         """Remove the rounding error that takes polynomials off the space."""
         if self.has_landmarks:
             polynomial = procrustes.center(polynomial)
         polynomial[:, :1] = anchor = self._normalize(polynomial[:, :1])
-        polynomial[:, 1:] -= self.scale(
-            self.inner_product(polynomial[:, 1:], anchor, anchor), anchor
-        )
+        polynomial[:, 1:] -= self.scale(self._dot(polynomial[:, 1:], anchor), anchor)
         return polynomial
 
     def move(self, polynomial: Array, step: Array) -> Array:
         """Take a step, and stay on the sphere."""
-        return self._settle(super().move(polynomial, step))
-
-    def evaluate(self, polynomial: Array, design: Array) -> Array:
-        """Compute all the points of each polynomial by one matrix product."""
-        flat = self._flatten(polynomial)
-        gram = flat[:, 1:] @ flat[:, 1:].swapaxes(1, 2)
-        angle = np.sqrt(np.abs(np.sum(design @ gram * design, axis=-1, keepdims=True)))
-        basis = np.concatenate(
-            [np.cos(angle), np.sinc(angle / np.pi) * design], axis=-1
-        )
-        return combine(basis, polynomial)
-
-    def sum_residuals(
-        self,
-        polynomial: Array,
-        design: Array,
-        points: Array,
-        weights: Array,
-        jacobi: bool,
-    ) -> tuple[Array, Array]:
-        """Ask the metric, a cache-sized block of problems at a time."""
-        squared_dist, sums = np.empty(weights.shape), np.empty(polynomial.shape)
-        for part in blocks(len(polynomial), points[0].size):
-            squared_dist[part], sums[part] = self.space.metric.sum_residuals(
-                polynomial[part], design[part], points[part], weights[part], jacobi
-            )
-        return squared_dist, sums
+        return self._reproject(super().move(polynomial, step))
 
 
 def _is_straight(points: Array) -> Array:
@@ -173,8 +182,6 @@ def _is_straight(points: Array) -> Array:
 class KendallGeometry(SphereGeometry):
     """Kendall's shape space."""
 
-    safe_radius = 0.5
-
     def is_singular(self, points: Array) -> Array:
         """Tell which centred configurations are straight lines in 3-D."""
         if self.shape[1] == 2:
@@ -184,9 +191,9 @@ class KendallGeometry(SphereGeometry):
         straight[straight] = _is_straight(points[straight])
         return straight
 
-    def _settle(self, polynomial: Array) -> Array:
+    def _reproject(self, polynomial: Array) -> Array:
         polynomial, bundle = (
-            super()._settle(polynomial),
+            super()._reproject(polynomial),
             self.space.total_space.fiber_bundle,
         )
         polynomial[:, 1:] = bundle.horizontal_projection(
@@ -204,7 +211,7 @@ class KendallGeometry(SphereGeometry):
         """Replace the landmarks of each batch by a basis of its coordinate columns."""
         n_batch, n_points, k_landmarks, width = points.shape
         count = n_points * width
-        if not 3 <= count <= min(_MAX_SPAN, k_landmarks // 2):
+        if not (self._is_round and 3 <= count <= min(_MAX_SPAN, k_landmarks // 2)):
             return Geometry.span(self, points)
         columns = np.ascontiguousarray(points.swapaxes(2, 3))
         reduced, mixture = _span_of_rows(columns)
@@ -215,7 +222,7 @@ class KendallGeometry(SphereGeometry):
                 n_batch, count, -1
             )
             lifted = lifted.reshape(n_batch, -1, width, k_landmarks).swapaxes(2, 3)
-            return self._settle(np.ascontiguousarray(lifted))
+            return self._reproject(np.ascontiguousarray(lifted))
 
         geometry = KendallGeometry(
             KendallShapeSpace(count, width), self.takes_raw_shapes, is_reduced=True

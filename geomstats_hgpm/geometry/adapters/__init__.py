@@ -1,0 +1,1 @@
+"""What `Geometry` does in its own way on spheres, products and pullbacks."""
