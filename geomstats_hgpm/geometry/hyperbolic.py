@@ -63,15 +63,23 @@ class LorentzMetric(ConstantCurvatureMetric, HyperboloidMetric):
         )
         return tangent_vec + share[..., None] * (base_point + end)
 
+    def _mirror(self, vector: Array, base_point: Array) -> Array:
+        """Swap the planes normal to the first axis and to the point, by a reflection."""
+        normal = base_point / gs.sqrt(_dot(base_point, base_point))
+        normal = gs.concatenate([1 + normal[..., :1], normal[..., 1:]], axis=-1)
+        return vector - _dot(vector, normal) / normal[..., :1] * normal
+
     def to_coordinates(self, tangent_vec: Array, base_point: Array) -> Array:
-        """Transport to the hyperboloid's vertex, where the first entry is zero."""
+        """Apply the root of the metric's matrix, through a transport to the vertex."""
         share = tangent_vec[..., :1] / (1 + base_point[..., :1])
-        return tangent_vec[..., 1:] - share * base_point[..., 1:]
+        rest = tangent_vec[..., 1:] - share * base_point[..., 1:]
+        return self._mirror(gs.concatenate([0 * share, rest], axis=-1), base_point)
 
     def from_coordinates(self, coordinates: Array, base_point: Array) -> Array:
         """Undo `to_coordinates`."""
-        first = _dot(coordinates, base_point[..., 1:])
-        rest = coordinates + first / (1 + base_point[..., :1]) * base_point[..., 1:]
+        rest = self._mirror(coordinates, base_point)[..., 1:]
+        first = _dot(rest, base_point[..., 1:])
+        rest = rest + first / (1 + base_point[..., :1]) * base_point[..., 1:]
         return gs.concatenate([first, rest], axis=-1)
 
 

@@ -248,10 +248,12 @@ def test_stopping_short_is_reported():
     "space",
     [ProductManifold([Hypersphere(2), Hypersphere(2)]), Landmarks(Hypersphere(2), 2)],
 )
-def test_a_space_without_transport_is_refused_by_name(space):
-    y = np.stack([noisy_curve(Hypersphere(2), TIMES, seed) for seed in (0, 1)], axis=1)
-    with pytest.raises(ValueError, match=f"{type(space).__name__}.*parallel_transport"):
-        Regression(space).fit(TIMES, y.reshape(-1, *space.shape))
+def test_a_product_is_fitted_factor_by_factor(space):
+    curves = [noisy_curve(Hypersphere(2), TIMES, seed) for seed in (0, 1)]
+    whole = Regression(space).fit(TIMES, np.stack(curves, axis=1))
+    parts = [Regression(Hypersphere(2)).fit(TIMES, curve) for curve in curves]
+    assert_allclose(whole.coef_[0], [part.coef_[0] for part in parts], atol=1e-12)
+    assert_allclose(whole.error_, sum(part.error_ for part in parts))
 
 
 SHAPES = noisy_curve(KendallShapeSpace(5, 3), TIMES)
