@@ -1,7 +1,7 @@
 """The roles of a table's columns, and the look-up of its rows among known subjects."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from geomstats_hgpm.data.visits import (
     read_visits,
 )
 
+SIZE = "size"
+"""The visit covariate that is log centroid size, unless the table has such a column."""
+
 
 @dataclass(frozen=True)
 class LookUp:
@@ -30,6 +33,10 @@ class LookUp:
     """Each row's position among the known subjects, or else in ``covariates``."""
     covariates: pd.DataFrame
     """Of the rows that follow the population, with few repeats."""
+    visit_covariates: pd.DataFrame
+    """Of every row."""
+    clusters: pd.Series | None = None
+    """Each row's cluster, where the table tells it and more than the population is asked."""
 
 
 @saved_as("columns")
@@ -38,14 +45,37 @@ class Columns:
     """The columns of a table that a model reads."""
 
     subject: Hashable
+    """None if each row is a subject."""
     time: Hashable
+    """None in a study without times."""
     covariates: tuple[Hashable, ...] = ()
     covariate_visit: str | None = None
     """The visit whose covariates count: "first", "last", or None if all must agree."""
+    visit_covariates: tuple[Hashable, ...] = ()
+    cluster: Hashable = None
+
+    def visits(self, X: pd.DataFrame) -> Visits:
+        """Return who was seen when, in which cluster, and with which visit covariates."""
+        visits = read_visits(X, self.subject, self.time, self.cluster)
+        return replace(visits, covariates=self._visit_covariates(X))
+
+    def _visit_covariates(self, X: pd.DataFrame) -> pd.DataFrame:
+        table = pd.DataFrame(index=pd.RangeIndex(len(X)))
+        for name in self.visit_covariates:
+            if name == SIZE and name not in X.columns:
+                continue
+            table[name] = column(X, name, "visit covariate").array
+            if (missing := table[name].isna()).any():
+                raise ValueError(
+                    f"Visit covariate {name!r} is missing for "
+                    f"{self.describer(X)(missing.argmax())}. Fill it in, or leave the "
+                    "visit out."
+                )
+        return table
 
     def read(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
         """Return who was seen when, and a row of covariates for each subject."""
-        visits = read_visits(X, self.subject, self.time)
+        visits = self.visits(X)
         return visits, subject_covariates(
             X, visits, self.covariates, self.covariate_visit
         )
@@ -67,12 +97,17 @@ class Columns:
         if not is_known.all():
             rows = X.reset_index(drop=True)[~is_known]
             covariates, codes[~is_known] = self._distinct_covariates(rows)
-        return LookUp(times, is_known, codes, covariates)
+        clusters = None
+        if level == "subject" and self.cluster in X.columns:
+            clusters = column(X, self.cluster, "cluster")
+        return LookUp(
+            times, is_known, codes, covariates, self._visit_covariates(X), clusters
+        )
 
     def _distinct_covariates(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
         """Return rows of covariates, and the place of each row of ``X`` in them."""
         if self.covariate_visit and self.subject in X.columns:
-            visits, covariates = self.read(X)
+            visits, covariates = replace(self, cluster=None).read(X)
             return covariates, visits.codes
         codes = np.zeros(len(X), dtype=int)
         for name in self.covariates:

@@ -35,6 +35,8 @@ def subject_covariates(
         The visit that counts. With None, a subject's visits must all agree.
     """
     check_choice("covariate_visit", visit, (None, "first", "last"))
+    if visit is not None and not visits.has_times:
+        raise ValueError(f"covariate_visit={visit!r} needs a time column.")
     times = -visits.times if visit == "last" else visits.times
     order = np.lexsort((times, visits.codes))
     chosen = order[np.cumsum(visits.counts) - visits.counts]
@@ -55,7 +57,8 @@ def subject_covariates(
                 f"Covariate {name!r} varies within {visits.describe(row)}: it is both "
                 f"{quote(values.iloc[own[row]])} and {quote(values.iloc[row])}. "
                 + (
-                    "Say which visit counts, with covariate_visit='first' or 'last'."
+                    "Say which visit counts, with covariate_visit='first' or 'last', or "
+                    "list it in the hierarchical model's visit_covariates."
                     if visit is None
                     else f"Both are at the subject's {visit} time."
                 )

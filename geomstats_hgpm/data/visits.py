@@ -1,7 +1,7 @@
 """Who was seen when: the subject and time columns of a cohort's table."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,33 @@ class Visits:
     codes: Array
     """Each row's position in ``labels``."""
     times: Array
+    """All zero in a study without times."""
+    clusters: pd.Index | None = None
+    """Each subject's cluster, in a study with a level above subjects."""
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Each row's covariates that vary within a subject."""
+    has_subjects: bool = True
+    """False if the table names no subjects, so that each row is one."""
+    has_times: bool = True
 
     def describe(self, row: int) -> str:
         """Name a row for an error message."""
-        label = quote(self.labels[self.codes[row]])
-        return f"subject {label} at time {self.times[row]:.10g} (row {row})"
+        when = f" at time {self.times[row]:.10g}" if self.has_times else ""
+        if not self.has_subjects:
+            return f"row {row}{when}"
+        return f"subject {quote(self.labels[self.codes[row]])}{when} (row {row})"
+
+    @property
+    def unit_labels(self) -> pd.Index:
+        """The independent units: the clusters, or else the subjects."""
+        return self.labels if self.clusters is None else factorize(self.clusters)[1]
+
+    @property
+    def units(self) -> Array:
+        """Each row's position in ``unit_labels``."""
+        if self.clusters is None:
+            return self.codes
+        return factorize(self.clusters)[0][self.codes]
 
     @property
     def counts(self) -> Array:
@@ -55,7 +77,7 @@ class Visits:
         return pd.DataFrame({"subject": self.labels[self.codes], "time": self.times})
 
 
-def factorize(values: pd.Series) -> tuple[Array, pd.Index]:
+def factorize(values: pd.Series | pd.Index) -> tuple[Array, pd.Index]:
     """Code values in natural order (``s2`` before ``s10``), whatever the row order."""
     is_text = values.dtype == object or isinstance(values.dtype, pd.StringDtype)
     codes, labels = pd.factorize(values, sort=not is_text)
@@ -82,25 +104,32 @@ def find_labels(known: pd.Index, labels: Any) -> Array:
     return codes
 
 
-def column(X: Any, name: Hashable, role: str) -> pd.Series:
-    """Return a column of a table, or say what the table lacks."""
+def _check_table(X: Any) -> None:
     if not isinstance(X, pd.DataFrame):
         raise ValueError(
             "X must be a pandas DataFrame with a row for each observation, not "
             f"{type(X).__name__}."
         )
+    if not len(X):
+        raise ValueError("X has no rows.")
+
+
+def column(X: Any, name: Hashable, role: str) -> pd.Series:
+    """Return a column of a table, or say what the table lacks."""
+    _check_table(X)
     if name not in X.columns:
         known = enumerate_some(map(quote, X.columns), limit=20)
         raise ValueError(f"X has no {role} column {name!r}. Its columns are {known}.")
     if isinstance(values := X[name], pd.DataFrame):
         raise ValueError(f"X has {values.shape[1]} columns named {name!r}. Keep one.")
-    if values.empty:
-        raise ValueError("X has no rows.")
     return values
 
 
 def read_times(X: Any, time: Hashable) -> Array:
-    """Return the time column as finite floats."""
+    """Return the time column as finite floats, or zeros if ``time`` is None."""
+    if time is None:
+        _check_table(X)
+        return np.zeros(len(X))
     values = column(X, time, "time")
     if values.dtype.kind in "mM":
         raise ValueError(
@@ -117,12 +146,48 @@ def read_times(X: Any, time: Hashable) -> Array:
     return times
 
 
-def read_visits(X: Any, subject: Hashable, time: Hashable) -> Visits:
-    """Read and check the subject and time columns. Rows count from 0, by position."""
-    subjects = column(X, subject, "subject")
-    if (missing := subjects.isna().to_numpy()).any():
+def _read_labels(X: Any, name: Hashable, role: str) -> pd.Series:
+    labels = column(X, name, role)
+    if (missing := labels.isna().to_numpy()).any():
         raise ValueError(
-            f"The subject column {subject!r} is missing a value in row {missing.argmax()}."
+            f"The {role} column {name!r} is missing a value in row {missing.argmax()}."
         )
-    codes, labels = factorize(subjects)
-    return Visits(labels.rename(subject), codes, read_times(X, time))
+    return labels
+
+
+def _read_clusters(X: Any, cluster: Hashable, visits: Visits) -> pd.Index:
+    """Return each subject's cluster."""
+    codes, labels = factorize(_read_labels(X, cluster, "cluster"))
+    own = codes[np.unique(visits.codes, return_index=True)[1]]
+    if (differs := codes != own[visits.codes]).any():
+        row = differs.argmax()
+        raise ValueError(
+            f"The cluster column {cluster!r} is both {quote(labels[own[visits.codes[row]]])} "
+            f"and {quote(labels[codes[row]])} for {visits.describe(row)}. A subject lies "
+            "in one cluster: give subjects of different clusters different labels."
+        )
+    return labels[own].rename(cluster)
+
+
+def read_visits(
+    X: Any, subject: Hashable, time: Hashable, cluster: Hashable = None
+) -> Visits:
+    """Read and check who was seen when. Rows count from 0, by position.
+
+    Any of the columns may be None. With no subject column, each row is a subject.
+    """
+    if subject is None:
+        _check_table(X)
+        codes, labels = np.arange(len(X)), pd.RangeIndex(len(X))
+    else:
+        codes, labels = factorize(_read_labels(X, subject, "subject"))
+    visits = Visits(
+        labels.rename(subject),
+        codes,
+        read_times(X, time),
+        has_subjects=subject is not None,
+        has_times=time is not None,
+    )
+    if cluster is None:
+        return visits
+    return replace(visits, clusters=_read_clusters(X, cluster, visits))

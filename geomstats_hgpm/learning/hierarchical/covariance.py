@@ -33,6 +33,8 @@ class Variances:
     """The variance ``σ²``."""
     converged: bool = True
     """Whether the search for them reached a maximum."""
+    cluster: float = 0.0
+    """The variance of a cluster's anchor."""
 
     @property
     def covariance(self) -> Array:

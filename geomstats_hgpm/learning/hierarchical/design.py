@@ -120,6 +120,25 @@ class CohortDesign:
         tangent = np.outer(self.time.scales, np.r_[1.0, self.tangent.scales])
         return np.r_[1.0, self.anchor.scales, tangent.ravel()]
 
+    @property
+    def terms(self) -> list[Hashable]:
+        """What can be tested."""
+        return self.names
+
+    @property
+    def unidentified(self) -> list[Hashable]:
+        """The covariates whose slopes the visits cannot tell."""
+        return []
+
+    @property
+    def in_time(self) -> Array:
+        """Which vectors multiply a term in time."""
+        return np.arange(len(self.scales())) > len(self.anchor.names)
+
+    def containing(self, term: Hashable) -> Array:
+        """Tell which vectors belong to interactions that contain a term."""
+        return np.zeros(len(self.scales()), dtype=bool)
+
     def involves(self, name: Hashable, part: str) -> Array:
         """Tell which vectors hold a covariate's effect on the anchor, change or both."""
         anchor = np.r_[False, self.anchor.involves(name)] & (part != "change")

@@ -12,6 +12,7 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import LookUp
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.visits import read_times
 from geomstats_hgpm.design.extrapolation import warn_if_outside
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.hierarchical.covariance import Variances
@@ -65,6 +66,23 @@ class HierarchicalFit(CohortFit):
             return pd.DataFrame({"estimate": np.r_[base, self.coef[:, 0]]}, index)
         norms = np.linalg.norm(geometry.coordinates(self.coef, base), axis=-1)
         return pd.DataFrame({"norm": norms}, index[1:])
+
+    def random_terms(self, rows: Sample | pd.DataFrame) -> Array:
+        """Return what multiplies a subject's offsets in each row of a sample or table."""
+        is_sample = isinstance(rows, Sample)
+        times = rows.visits.times if is_sample else read_times(rows, self.columns.time)
+        return np.column_stack([np.ones(len(times)), self.design.time(times)])
+
+    def fixed_terms(self, rows: Sample | pd.DataFrame) -> Array:
+        """Return what multiplies each population vector in each row of a sample or table."""
+        terms = self.random_terms(rows)
+        if isinstance(rows, Sample):
+            covariates, codes = rows.covariates, rows.visits.codes
+        else:
+            found = self.look_up(rows, "population")
+            covariates, codes = found.covariates, found.codes
+        loadings = self.design.profiles(covariates).loadings(terms.shape[1] - 1)
+        return np.einsum("nq,nqp->np", terms, loadings[codes])
 
     def _polynomials(self, rows: LookUp) -> tuple[Array, Array]:
         """Return the polynomials that the rows follow, and which one each row does."""

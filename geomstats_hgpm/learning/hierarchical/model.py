@@ -18,6 +18,7 @@ from geomstats.geometry.manifold import Manifold
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import Columns
+from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.learning.cohort_model import CohortModel
@@ -181,8 +182,22 @@ class HierarchicalGeodesicPolynomialModel(
         -------
         self : HierarchicalGeodesicPolynomialModel
         """
-        self.fit_, _ = fit_hierarchy(self, self.read(X, y))
+        self.fit_ = self.fit_sample(self.read(X, y))
         return self
+
+    def fit_sample(self, sample: Sample) -> HierarchicalFit:
+        """Fit a cohort that has been read already, and leave the estimator as it is.
+
+        Parameters
+        ----------
+        sample : Sample
+            What `read` returned.
+
+        Returns
+        -------
+        fit : HierarchicalFit
+        """
+        return fit_hierarchy(self, sample)[0]
 
     @property
     def size_model_(self) -> "HierarchicalGeodesicPolynomialModel | None":
