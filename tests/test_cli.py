@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -132,6 +133,7 @@ def test_predict_writes_meshes_that_read_back_as_a_cohort(run, cohort, tmp_path)
     np.testing.assert_allclose(
         io.read_cohort("shapes/predictions.csv").points, found.points
     )
+    assert "either a TABLE or --times" in run("predict model.hgpm", status=1).err
     printed = run("predict model.hgpm --times 0 --set RVF 40")
     assert (
         printed.err.count("\n") == 1 and "warning: The covariates RVF=40" in printed.err
@@ -152,6 +154,32 @@ def test_a_new_patient_is_forecast_on_the_fitted_scale_of_time(run, scores):
         found[["MMSE", "MMSE_lower", "MMSE_upper"]],
         np.column_stack([expected.mean, expected.lower, expected.upper]),
     )
+
+
+def test_the_printed_fit_of_the_oxford_boys_is_nlmes(run, data_dir):
+    table = shlex.quote(str(data_dir / "r/oxboys.csv"))
+    printed = run(f"fit {table} --scores height --method mixed --time-origin 0").out
+    for estimate in (149.371753, 6.525469, 8.081077, 1.680717, 0.659889):
+        assert f" {estimate:.4g}" in printed
+
+
+def test_a_published_model_predicts_the_population_and_names_nobody(run, tmp_path):
+    subject, time = np.divmod(np.arange(24), 4)
+    noise = np.random.default_rng(0).normal(size=24)
+    table = pd.DataFrame({"subject": subject, "age": time, "y": 2 * time + noise})
+    table["subject"] = table["subject"].map("Person{}".format)
+    model = HierarchicalGeodesicPolynomialModel(Euclidean(1), time="age")
+    settings = {"command": "--where subject Person1", "--time": "age"}
+    extras = {"settings": settings, "names": ("y",), "note": "Person2"}
+    io.save_model(model.fit(table, table[["y"]]), "model.hgpm", extras=extras)
+    run("without-subjects model.hgpm public.hgpm")
+    with zipfile.ZipFile("public.hgpm") as archive:
+        assert not any(b"Person" in archive.read(name) for name in archive.namelist())
+    table[:1].assign(age=3).to_csv("rows.csv", index=False)
+    *_, level, value = run("predict public.hgpm rows.csv").out.split()[:8]
+    line = np.polyfit(time, table["y"], 1)
+    assert (level, float(value)) == ("population", pytest.approx(np.polyval(line, 3)))
+    assert "exists already" in run("without-subjects model.hgpm public.hgpm", 1).err
 
 
 def test_numbers_can_be_categories(run, scores):
@@ -180,7 +208,6 @@ def test_numbers_can_be_categories(run, scores):
         ("time-shift shapes.csv --covariates time", "varies within"),
         ("time-shift shapes.csv --where subject s01", "single subject"),
         ("predict shapes.csv --times 0", "is not a model"),
-        ("predict shapes.csv", "either a TABLE or --times"),
     ],
 )
 def test_a_mistake_is_one_line_before_any_fit(run, cohort, monkeypatch, line, message):

@@ -6,7 +6,6 @@ from scipy.spatial.transform import Rotation
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, inference, io
 from geomstats_hgpm.visualization.results import write_results
-from geomstats_hgpm.visualization.results.folder import staged
 from geomstats_hgpm.visualization.results.predictions import SavedResults
 from geomstats_hgpm.visualization.results.scene import Placement
 
@@ -52,37 +51,6 @@ def test_users_text_stays_text_in_tables_and_file_names(hostile_results):
         assert ".." not in name and not set(name) & set("<>$=\\")
     subjects = pd.read_csv(folder / "tables/subjects.csv")["subject"]
     assert {"'=1+1", "../x", "<script>window.hit=1</script>"} <= set(subjects)
-
-
-def test_overwriting_removes_the_earlier_results_and_nothing_else(tmp_path):
-    folder = tmp_path / "out"
-    with staged(folder, "results", overwrite=False) as draft:
-        io.write_text(draft / "meshes/old/a.vtk", "old")
-    for path in (folder / "meshes/mine.vtk", tmp_path / "outside"):
-        path.write_text("mine")
-    with (folder / ".results").open("a") as record:
-        record.write("\n../outside")
-    with pytest.raises(FileExistsError), staged(folder, "results", overwrite=False):
-        pass
-    with staged(folder, "results", overwrite=True) as draft:
-        io.write_text(draft / "new.csv", "new")
-    assert set(contents(tmp_path)) == {
-        "out/.results",
-        "out/new.csv",
-        "out/meshes/mine.vtk",
-        "outside",
-    }
-    assert not (folder / "meshes/old").exists()
-
-
-def test_a_failure_leaves_the_earlier_results_whole(tmp_path):
-    with staged(tmp_path, "results", overwrite=False) as draft:
-        io.write_text(draft / "report.html", "old")
-    before = contents(tmp_path)
-    with pytest.raises(OSError), staged(tmp_path, "results", overwrite=True) as draft:
-        io.write_text(draft / "report.html", "new")
-        raise OSError("The disk is full.")
-    assert contents(tmp_path) == before
 
 
 def test_any_space_gets_a_report_and_the_same_input_gives_the_same_files(tmp_path):

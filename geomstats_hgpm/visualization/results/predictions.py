@@ -1,6 +1,6 @@
 """Predictions of a saved model, as a table and as meshes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,15 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.io.files import PathLike
+from geomstats_hgpm.io.specification import parse_value
 from geomstats_hgpm.io.tables.columns import candidates
-from geomstats_hgpm.learning.hierarchical.model import (
-    HierarchicalGeodesicPolynomialModel,
-)
+from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.results.folder import staged
 from geomstats_hgpm.visualization.results.study import observations
 from geomstats_hgpm.visualization.results.writing import MODEL_FILE
+
+_IMPERSONAL = ("faces", "names", "placement")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,18 @@ class Predictions:
     faces: Array = None
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write ``predictions.csv``, and for shapes a mesh a row with a table of them."""
+        """Write ``predictions.csv``, and for shapes a mesh a row with a table of them.
+
+        Parameters
+        ----------
+        folder : path
+        overwrite : bool
+            Whether the folder may hold files. Earlier predictions are then replaced.
+
+        Returns
+        -------
+        table : Path
+        """
         with staged(folder, "predictions", overwrite) as draft:
             io.write_table(draft / "predictions.csv", self.table)
             if self.shapes is not None:
@@ -62,20 +74,108 @@ class Predictions:
 class SavedResults:
     """A cohort model from a file, with what `write_results` kept beside it."""
 
-    model: Any
+    model: CohortModel
     extras: Mapping[str, Any]
 
     @classmethod
     def load(cls, path: PathLike) -> "SavedResults":
-        """Load from a folder of results, or from a file of `save_model`."""
+        """Load a model.
+
+        Parameters
+        ----------
+        path : path
+            A folder of results, or a file of `save_model`.
+
+        Returns
+        -------
+        saved : SavedResults
+        """
         path = Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
         model = io.load_model(path)
-        if not isinstance(model, HierarchicalGeodesicPolynomialModel | TimeShiftModel):
+        if not isinstance(model, CohortModel):
             raise ValueError(
                 f"{path} holds a {type(model).__name__}, which takes no table. Use "
                 "load_model in Python."
             )
         return cls(model, io.load_extras(path))
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Save the model with its extras.
+
+        Parameters
+        ----------
+        path : path
+        overwrite : bool
+
+        Returns
+        -------
+        path : Path
+        """
+        io.save_model(self.model, path, extras=self.extras, overwrite=overwrite)
+        return Path(path)
+
+    def without_subjects(self) -> "SavedResults":
+        """Remove every person, and the command line, which may name some.
+
+        Returns
+        -------
+        saved : SavedResults
+            Of the extras, it keeps only those that describe the points and the columns.
+        """
+        extras = {key: self.extras[key] for key in _IMPERSONAL if key in self.extras}
+        return SavedResults(
+            self.model.without_subjects(), extras | {"settings": self._typed_columns}
+        )
+
+    @property
+    def _typed_columns(self) -> dict[str, str]:
+        settings = self.extras.get("settings", {})
+        return {
+            key: settings[key] for key in ("--subject", "--time") if key in settings
+        }
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `read_cohort` for a table like the fitted one.
+
+        Such a table may have a column called time that was not the time.
+        """
+        columns = {key[2:]: name for key, name in self._typed_columns.items()}
+        return columns | ({"scores": self.score_names} if self.score_names else {})
+
+    def rows(
+        self,
+        table: pd.DataFrame | None = None,
+        times: Sequence[float] | None = None,
+        values: Sequence[Sequence[str]] = (),
+    ) -> pd.DataFrame:
+        """List every combination of some rows or times with some typed values.
+
+        Parameters
+        ----------
+        table : DataFrame, optional
+        times : sequence of float, optional
+            Instead of a table.
+        values : sequence of sequences of str
+            Each has the name of a covariate or "subject", and then its values.
+
+        Returns
+        -------
+        rows : DataFrame
+            For `predict`.
+        """
+        if (table is None) == (times is None):
+            raise ValueError("Say when to predict with either a TABLE or --times.")
+        rows = pd.DataFrame({"time": times}) if table is None else table
+        for word, *texts in values:
+            name = io.find_column(["subject", *self.covariates], word)
+            if not texts or name in rows:
+                raise ValueError(
+                    f"--set {word} needs values, and no such column in the table."
+                )
+            parsed = texts if name == "subject" else list(map(parse_value, texts))
+            rows = pd.DataFrame({name: parsed}).merge(rows, how="cross")
+        return rows
 
     @property
     def score_names(self) -> list[str]:
@@ -87,7 +187,17 @@ class SavedResults:
         return list(names or map(str, range(space.dim)))
 
     def personalize(self, cohort: io.Cohort) -> "SavedResults":
-        """Return results that also know a cohort's subjects."""
+        """Learn of a cohort's subjects.
+
+        Parameters
+        ----------
+        cohort : Cohort
+            With the fitted landmarks or scores.
+
+        Returns
+        -------
+        saved : SavedResults
+        """
         known = self.extras.get("names")
         if known and cohort.names and tuple(known) != tuple(cohort.names):
             raise ValueError(
@@ -110,11 +220,15 @@ class SavedResults:
             With ``time``, and ``subject`` or the covariates.
         level : {"subject", "population"}
         confidence : float
+
+        Returns
+        -------
+        predictions : Predictions
         """
         model, X = self.model, self._renamed(rows.reset_index(drop=True))
-        asked = [model.subject, model.time, *self.covariates]
+        asked = [model.columns.subject, model.columns.time, *self.covariates]
         rows = X[[name for name in dict.fromkeys(asked) if name in X]]
-        level = level if model.subject in X else "population"
+        level = level if model.columns.subject in X else "population"
         rows = rows.assign(prediction_level=self._levels(X, level))
         if isinstance(model, TimeShiftModel) and self.score_names:
             found = model.forecast(X, confidence, level)
@@ -143,11 +257,13 @@ class SavedResults:
         model = self.model
         if level != "subject":
             return level
-        return np.where(X[model.subject].isin(model.subjects_), "subject", "population")
+        return np.where(
+            X[model.columns.subject].isin(model.subjects_), "subject", "population"
+        )
 
     def _renamed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Give a table's columns the names that the model knows them by."""
-        names = {"subject": self.model.subject, "time": self.model.time}
+        names = {"subject": self.model.columns.subject, "time": self.model.columns.time}
         for name in self.covariates:
             for found in candidates(list(table.columns), str(name))[:1]:
                 names[found] = name

@@ -27,9 +27,15 @@ MODEL_FILE = "model.hgpm"
 
 
 def check_results(folder: PathLike, *, overwrite: bool = False, **options: Any) -> None:
-    """Raise now, before a long fit, what `write_results` would raise on starting."""
+    """Raise now, before a long fit, what `write_results` would raise on starting.
+
+    Parameters
+    ----------
+    folder, overwrite, **options
+        As for `write_results`.
+    """
     Options(**options)
-    check_folder(folder, overwrite)
+    check_folder(folder, "results", overwrite)
     require_report()
 
 

@@ -1,0 +1,331 @@
+"""The options. Each has the name of the library's keyword that it sets."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from geomstats_hgpm import __version__
+
+PROGRAM = "geomstats-hgpm"
+
+_TABLE = (
+    "a .csv, .tsv or .xlsx table with subject and time columns, and with mesh files, "
+    "landmark coordinates or scores"
+)
+_SPACES = ("procrustes", "kendall", "logistic", "euclidean")
+_OPERANDS = {"demo": "", "predict": "MODEL [TABLE] ", "without-subjects": "MODEL FILE "}
+_MODEL = "a folder of results, or a saved model"
+
+_AddOption = Callable[..., argparse.Action]
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Options that are not given stay absent, so the library's defaults hold.
+        super().__init__(
+            argument_default=argparse.SUPPRESS, allow_abbrev=False, **options
+        )
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def _jobs(text: str) -> int:
+    if not re.fullmatch(r"-?[1-9]\d*", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number of jobs, or -1 for all"
+        )
+    return int(text)
+
+
+def _add_reading(parser: _Parser) -> None:
+    add = parser.add_argument_group("reading tables").add_argument
+    for role in ("subject", "time", "file", "landmark"):
+        add(
+            f"--{role}",
+            metavar="COLUMN",
+            help=f"the {role} column, if its name is unusual",
+        )
+    add("--coordinates", nargs="+", metavar="COLUMN", help="the axes beside --landmark")
+    add("--scores", nargs="+", metavar="COLUMN", help="the columns of scores")
+    add(
+        "--cross-sectional",
+        action="store_true",
+        help="the table has no time column, or no subject column",
+    )
+    add("--sheet", help="the sheet of a workbook")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="'.' or ',', where in doubt",
+    )
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where in doubt")
+    add("--encoding", help="of a text table (default: UTF-8)")
+    add(
+        "--lazy", action="store_true", help="keep the meshes on disk, for a huge cohort"
+    )
+    add("--allow-missing", action="store_true", help="read missing landmarks as NaN")
+    add(
+        "--no-check-order",
+        dest="check_order",
+        action="store_false",
+        help="accept files whose faces or labels suggest another order of points",
+    )
+
+
+def _add_cohort(
+    parser: _Parser, spaces: Sequence[str], default_space: str
+) -> _AddOption:
+    """Add what both models take, and return what adds an option of the model."""
+    parser.add_argument("table", metavar="TABLE", help=_TABLE)
+    listed: dict[str, Any] = {"nargs": "+", "action": "append"}
+    parser.add_argument(
+        "--where",
+        metavar=("COLUMN", "VALUE"),
+        help="use only the rows with one of these values; may be repeated",
+        **listed,
+    )
+    model = parser.add_argument_group("model").add_argument
+    model(
+        "--space",
+        choices=spaces,
+        help=f"default: procrustes for shapes; {default_space}",
+    )
+    for bound, default in [("low", 0), ("high", 1)]:
+        meaning = (
+            f"a bound of logistic scores, for all or for each (default: {default})"
+        )
+        model(f"--{bound}", nargs="+", type=float, metavar="BOUND", help=meaning)
+    add = parser.add_argument_group("covariates").add_argument
+    add(
+        "--covariates",
+        nargs="+",
+        metavar="COLUMN",
+        help="columns that describe a subject",
+    )
+    add(
+        "--categorical", nargs="+", metavar="COLUMN", help="numbers that are categories"
+    )
+    add(
+        "--ordinal",
+        metavar=("COLUMN", "GRADE"),
+        help="a column's grades from low to high, or each as GRADE=NUMBER; may be repeated",
+        **listed,
+    )
+    add(
+        "--covariate-visit",
+        choices=["first", "last"],
+        help="the visit that counts for a covariate that varies",
+    )
+    return model
+
+
+def _add_output(parser: _Parser, contents: str) -> _AddOption:
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="DIR", help=f"write {contents} to this folder")
+    add("--overwrite", action="store_true", help="replace earlier results there")
+    add("--quiet", action="store_true", help="show no progress")
+    return add
+
+
+def _add_report(parser: _Parser, resamples: bool) -> None:
+    add = _add_output(parser, "the model, tables, meshes, figures and a report")
+    add(
+        "--n-times",
+        type=_count,
+        metavar="N",
+        help="times at which a trajectory is shown (default: 21)",
+    )
+    add("--alpha", type=float, help="the level of maps and bands (default: 0.05)")
+    if not resamples:
+        return
+    for name, meaning, default in [
+        ("permutations", "the tests", 999),
+        ("resamples", "the bootstrap", 999),
+        ("folds", "cross-validation", 5),
+    ]:
+        meaning = f"for {meaning}; 0 for none (default: {default})"
+        add(f"--n-{name}", type=_count, metavar="N", help=meaning)
+    add("--seed", dest="random_state", type=_count, metavar="N", help="default: 0")
+    add(
+        "--n-jobs",
+        type=_jobs,
+        metavar="N",
+        help="cores to use; -1 for all (default: 1)",
+    )
+
+
+def _add_fit(parser: _Parser) -> None:
+    add = _add_cohort(parser, _SPACES, "for scores euclidean, or logistic with bounds")
+    add("--degree", type=_count, metavar="N", help="in time (default: 1)")
+    add(
+        "--covariate-degree",
+        type=_count,
+        metavar="N",
+        help="with cross terms (default: 1)",
+    )
+    add(
+        "--method",
+        choices=["auto", "two-stage", "mixed"],
+        help="default: two-stage if all subjects share many times, else mixed",
+    )
+    add("--size", dest="include_size", action="store_true", help="model size too")
+    add(
+        "--time-basis",
+        choices=["polynomial", "spline", "periodic"],
+        help="default: polynomial",
+    )
+    add("--period", type=float, metavar="TIME", help="the length of a cycle")
+    add("--n-time-knots", type=_count, metavar="N", help="of a spline (default: 5)")
+    add(
+        "--time-origin",
+        type=float,
+        metavar="TIME",
+        help="of the anchor (default: the mean)",
+    )
+    add(
+        "--covariate-basis",
+        choices=["polynomial", "spline", "kernel"],
+        help="default: polynomial",
+    )
+    add("--n-covariate-knots", type=_count, metavar="N", help="default: 3")
+    add(
+        "--no-center-covariates",
+        dest="center_covariates",
+        action="store_false",
+        help="put the base anchor at zero covariates, not at their mean",
+    )
+    add(
+        "--tangent-covariates",
+        nargs="*",
+        metavar="COLUMN",
+        help="those of the change over time (default: those of the anchor)",
+    )
+    add(
+        "--tangent-covariate-degree",
+        type=_count,
+        metavar="N",
+        help="default: the anchor's",
+    )
+    add("--transport", choices=["geodesic", "path"], help="default: geodesic")
+    _add_report(parser, resamples=True)
+
+
+def _add_time_shift(parser: _Parser) -> None:
+    add = _add_cohort(parser, [*_SPACES, "positive"], "logistic for scores")
+    add(
+        "--n-sources",
+        type=_count,
+        metavar="N",
+        help="modes of the space shifts (default: 2, or as many as the data allow)",
+    )
+    add("--p0", nargs="+", type=float, metavar="SCORE", help="fix the scores at onset")
+    add("--max-iter", type=_count, metavar="N", help="default: 200")
+    _add_report(parser, resamples=False)
+
+
+def _add_predict(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add(
+        "table",
+        metavar="TABLE",
+        nargs="?",
+        help="rows of time, and subject or covariates",
+    )
+    add("--times", nargs="+", type=float, metavar="TIME", help="instead of a table")
+    add(
+        "--set",
+        nargs="+",
+        action="append",
+        metavar=("COLUMN", "VALUE"),
+        help="predict at each of these values of a covariate or the subject; may be repeated",
+    )
+    add(
+        "--level",
+        choices=["subject", "population"],
+        help="default: subject, where known",
+    )
+    add(
+        "--personalize",
+        metavar="VISITS",
+        help="first learn of new subjects from this table",
+    )
+    add(
+        "--confidence",
+        type=float,
+        help="of a time-shift model's scores (default: 0.95)",
+    )
+    _add_output(parser, "a table and meshes")
+
+
+def _add_without_subjects(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("file", metavar="FILE", help="where to save the copy")
+    add("--overwrite", action="store_true", help="replace an earlier file")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Build the parser of all the commands.
+
+    Returns
+    -------
+    parser : ArgumentParser
+        Its results hold only the options that were typed.
+    """
+    parser = _Parser(
+        prog=PROGRAM, description="Longitudinal models of shapes and scores."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"{PROGRAM} {__version__}"
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, meaning: str) -> _Parser:
+        usage = f"%(prog)s {_OPERANDS.get(name, 'TABLE ')}[options]"
+        description = f"{meaning.capitalize()}."
+        return commands.add_parser(
+            name, help=meaning, description=description, usage=usage
+        )
+
+    _add_report(command("demo", "fit a simulated cohort of ventricles"), resamples=True)
+    for name, meaning, add_options in [
+        ("fit", "fit the hierarchical geodesic polynomial model", _add_fit),
+        (
+            "time-shift",
+            "fit the model of each subject's onset and pace",
+            _add_time_shift,
+        ),
+        ("predict", "predict from a saved model", _add_predict),
+    ]:
+        add_options(subparser := command(name, meaning))
+        _add_reading(subparser)
+    _add_without_subjects(
+        command("without-subjects", "copy a model with no person in it, to publish")
+    )
+    return parser
+
+
+def option_names() -> dict[str, str]:
+    """List the options that set a keyword of the library.
+
+    Returns
+    -------
+    options : dict
+        By keyword, the option as it is typed.
+    """
+    parser = _Parser(conflict_handler="resolve")
+    for add_options in (_add_fit, _add_time_shift, _add_reading):
+        add_options(parser)
+    options = re.findall(r"--[a-z0-9-]+", parser.format_usage())
+    names = {option[2:].replace("-", "_"): option for option in options}
+    return names | {"include_size": "--size", "random_state": "--seed"}
