@@ -36,13 +36,15 @@ def on_flat_batch(
     )
     if 0 in batch:
         return gs.zeros(batch + out_shape)
-    flat = (
-        None
-        if array is None
-        else gs.reshape(gs.broadcast_to(array, batch + shape), (-1, *shape))
-        for array, shape in arguments
-    )
-    return gs.reshape(func(*flat), batch + out_shape)
+
+    def flatten(array: Array, shape: Shape) -> Array:
+        if array is None:
+            return None
+        if array.shape != batch + shape:
+            array = gs.broadcast_to(array, batch + shape)
+        return array.reshape((-1, *shape))
+
+    return gs.reshape(func(*(flatten(*each) for each in arguments)), batch + out_shape)
 
 
 def on_points(func: Callable[..., Array], shape: Shape, *arrays: Array) -> Array:

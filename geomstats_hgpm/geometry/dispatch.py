@@ -16,6 +16,7 @@ from geomstats.geometry.hyperboloid import HyperboloidMetric
 from geomstats.geometry.hypersphere import HypersphereMetric
 from geomstats.geometry.invariant_metric import BiInvariantMetric
 from geomstats.geometry.landmarks import L2LandmarksMetric
+from geomstats.geometry.lie_group import LieGroup
 from geomstats.geometry.lower_triangular_matrices import LowerTriangularMatrices
 from geomstats.geometry.manifold import Manifold
 from geomstats.geometry.matrices import Matrices, MatricesMetric
@@ -30,6 +31,7 @@ from geomstats.geometry.positive_reals import PositiveRealsMetric
 from geomstats.geometry.pre_shape import KendallShapeMetric, PreShapeMetric
 from geomstats.geometry.product_manifold import ProductRiemannianMetric
 from geomstats.geometry.pullback_metric import PullbackDiffeoMetric
+from geomstats.geometry.rank_k_psd_matrices import RankKPSDMatrices
 from geomstats.geometry.riemannian_metric import RiemannianMetric
 from geomstats.geometry.scalar_product_metric import ScalarProductMetric
 from geomstats.geometry.spd_matrices import (
@@ -41,6 +43,7 @@ from geomstats.geometry.special_euclidean import (
     SpecialEuclideanMatricesCanonicalLeftMetric,
 )
 from geomstats.geometry.special_orthogonal import SpecialOrthogonal
+from geomstats.geometry.stiefel import StiefelCanonicalMetric
 from geomstats.information_geometry.multinomial import MultinomialMetric
 from geomstats.information_geometry.normal import (
     DiagonalNormalMetric,
@@ -68,6 +71,7 @@ from geomstats_hgpm.geometry.shape_spaces import (
     ShapeSpace,
 )
 from geomstats_hgpm.geometry.spd_matrices import AffineInvariantMetric, MatrixLog
+from geomstats_hgpm.geometry.stiefel import StiefelMetric
 from geomstats_hgpm.geometry.subclasses import has_closed_form, library_class, redefined
 
 
@@ -115,10 +119,14 @@ def _adapt(space: Manifold, metric: RiemannianMetric) -> Geometry:
         space, ShapeSpace
     ):
         return _shapes(space, metric, is_stock)
+    if has_closed_form(metric):
+        return Geometry(space, metric)
     if is_stock and kind in _CLOSED_FORMS:
         return Geometry(space, _CLOSED_FORMS[kind](space))
     if is_stock and kind in _BUILDERS:
         return _BUILDERS[kind](space, metric)
+    if is_stock and isinstance(space, LieGroup) and space.shape == (1,):
+        return _rotations(space, metric)
     if is_stock and isinstance(metric, PullbackDiffeoMetric):
         return _pullback(space, metric.diffeo, geometry_of(metric.image_space))
     return Geometry(space, _complete(space, metric))
@@ -173,6 +181,20 @@ def _pullback(space: Manifold, diffeo: Diffeo, target: Geometry) -> Geometry:
 
 def _flat(space: Manifold) -> Geometry:
     return Geometry(space, FlatMetric(space))
+
+
+def _dot_product(space: Manifold, metric: RiemannianMetric) -> Geometry:
+    if isinstance(space, RankKPSDMatrices):
+        raise ValueError(
+            f"{type(space).__name__} with {type(metric).__name__} has no `exp` that "
+            "keeps the rank. Equip the space with PSDBuresWassersteinMetric."
+        )
+    return _flat(space)
+
+
+def _frames(space: Manifold, metric: RiemannianMetric) -> Geometry:
+    batched = StiefelMetric(space) if space.p < space.n else metric
+    return Geometry(space, _complete(space, batched))
 
 
 def _copies(factor: Geometry, scales: Array) -> Factors:
@@ -271,16 +293,16 @@ def _diagonal_normals(space: Manifold, metric: RiemannianMetric) -> Geometry:
 
 
 _CLOSED_FORMS: dict[type, type] = {
-    CanonicalEuclideanMetric: FlatMetric,
-    MatricesMetric: FlatMetric,
-    SPDEuclideanMetric: FlatMetric,
     SPDAffineMetric: AffineInvariantMetric,
     HyperboloidMetric: LorentzMetric,
     PoincareHalfSpaceMetric: HalfSpaceMetric,
-    HalfSpaceMetric: HalfSpaceMetric,
     GrassmannianCanonicalMetric: GrassmannMetric,
 }
 _BUILDERS: dict[type, Callable[[Manifold, RiemannianMetric], Geometry]] = {
+    CanonicalEuclideanMetric: _dot_product,
+    MatricesMetric: _dot_product,
+    SPDEuclideanMetric: _dot_product,
+    StiefelCanonicalMetric: _frames,
     ProductRiemannianMetric: _product,
     NFoldMetric: _n_fold,
     L2LandmarksMetric: _n_fold,

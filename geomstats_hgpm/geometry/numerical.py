@@ -10,9 +10,11 @@ symmetric space, and otherwise up to the fifth power of the geodesic's length. U
 ladder, this takes no logarithm, which in geomstats is often a slow and inexact search.
 """
 
+import math
 from collections.abc import Callable
 
 import geomstats.backend as gs
+import numpy as np
 from geomstats.geometry.manifold import Manifold
 from geomstats.geometry.riemannian_metric import RiemannianMetric
 
@@ -45,6 +47,7 @@ class NumericalMetric(PolynomialMetric):
         super().__init__(space)
         self.metric, self._shape = metric, tuple(space.shape)
         self._has_transport = True
+        self._latest_roots: tuple[Array, tuple[Array, Array]] | None = None
         self._vectors_are_derivatives: bool | None = None
 
     def refusal(self, operation: str) -> ValueError:
@@ -84,26 +87,15 @@ class NumericalMetric(PolynomialMetric):
         self, tangent_vec_a: Array, tangent_vec_b: Array, base_point: Array = None
     ) -> Array:
         """Ask the metric."""
-        product, arrays = (
-            self._required("inner_product"),
-            [tangent_vec_a, tangent_vec_b],
-        )
-        if (
-            base_point is None
-            or self._flatten(base_point)[..., 0].reshape(-1).shape[0] != 1
-        ):
-            arguments = ((each, self._shape) for each in (*arrays, base_point))
+        product = self._required("inner_product")
+        arguments = [
+            (each, self._shape) for each in (tangent_vec_a, tangent_vec_b, base_point)
+        ]
+        if base_point is None or math.prod(base_point.shape) != math.prod(self._shape):
             return on_flat_batch(product, (), *arguments)
         # A metric may factor its base point, so a lone one is not repeated.
         lone = gs.reshape(base_point, self._shape)
-        return on_flat_batch(
-            lambda left, right, _: product(left, right, lone),
-            (),
-            *((each, self._shape) for each in (*arrays, base_point)),
-        )
-
-    def _length(self, vector: Array, base_point: Array) -> Array:
-        return gs.sqrt(gs.abs(self.inner_product(vector, vector, base_point)) + TINY**2)
+        return on_flat_batch(lambda a, b, _: product(a, b, lone), (), *arguments)
 
     def _chord(self, ahead: Array, behind: Array, middle: Array) -> Array:
         """Return the vector at ``middle`` that leads from one close point to the other."""
@@ -136,9 +128,9 @@ class NumericalMetric(PolynomialMetric):
         self, rate: Array, velocity: Array, start: Array, end: Array
     ) -> Array:
         """Compute ``F rate``, the derivative of ``exp`` in its vector."""
-        length = self._length(rate, start)
-        reach = gs.maximum(self._length(velocity, start), gs.clip(length, 0.0, 1.0))
-        step = _SPREAD * reach / length
+        both = gs.stack(gs.broadcast_arrays(rate, velocity, start)[:2])
+        length, speed = gs.sqrt(gs.abs(self.inner_product(both, both, start)) + TINY**2)
+        step = _SPREAD * gs.maximum(speed, gs.clip(length, 0.0, 1.0)) / length
         change = self._scale(step, rate)
         ahead, behind = self.exp(
             gs.stack([velocity + change, velocity - change]), start
@@ -212,6 +204,16 @@ class NumericalMetric(PolynomialMetric):
             (after - before) / (2 * _INSTANT),
             self._jacobi_field(residual, backwards, fitted, base_point),
         )
+
+    def _roots(self, base_point: Array) -> tuple[Array, Array]:
+        """Keep the latest answer, as a solver asks at one point many times."""
+        latest = self._latest_roots
+        if latest is None or not np.array_equal(latest[0], base_point):
+            self._latest_roots = latest = (
+                gs.copy(base_point),
+                super()._roots(base_point),
+            )
+        return latest[1]
 
     def to_coordinates(self, tangent_vec: Array, base_point: Array) -> Array:
         """Use the metric's own coordinates, if its inner product has them."""

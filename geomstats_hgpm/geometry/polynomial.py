@@ -28,7 +28,6 @@ class PolynomialMetric(RiemannianMetric):
     """
 
     safe_radius = 1.0
-    _latest_roots: tuple[Array, Array, Array] | None = None
 
     def _flatten(self, vector: Array) -> Array:
         shape = self._space.shape
@@ -209,14 +208,7 @@ class PolynomialMetric(RiemannianMetric):
         return self._unflatten(_multiply(coordinates, self._roots(base_point)[1]))
 
     def _roots(self, base_point: Array) -> tuple[Array, Array]:
-        """Return the matrices of both maps; a solver asks at one point many times."""
-        latest = self._latest_roots
-        if (
-            latest is not None
-            and latest[0].shape == base_point.shape
-            and gs.all(latest[0] == base_point)
-        ):
-            return latest[1:]
+        """Return the matrices of `to_coordinates` and of its inverse."""
         space = self._space
         size, shape = math.prod(space.shape), tuple(space.shape)
         base = self._unflatten(self._flatten(base_point)[..., None, :])
@@ -230,7 +222,6 @@ class PolynomialMetric(RiemannianMetric):
         vectors = vectors[..., size - space.dim :]
         root = from_spectrum(lengths, vectors)
         inverse = from_spectrum(1 / lengths, vectors) @ entries
-        self._latest_roots = gs.copy(base_point), root, inverse
         return root, inverse
 
 

@@ -1,8 +1,8 @@
 """Geodesic polynomial regression.
 
 The model is ``y = Exp(a, Σ_p b_p φ_p(x))``, where the ``φ_p`` are the monomials of
-the predictors. The fit minimises the sum of squared geodesic distances (eq. 1, 2, 4
-and 5 of Han et al., IPMI 2023).
+the predictors, or splines or harmonics of one. The fit minimises the sum of squared
+geodesic distances (eq. 1, 2, 4 and 5 of Han et al., IPMI 2023).
 """
 
 import warnings
@@ -17,13 +17,14 @@ from geomstats.learning.geodesic_regression import GeodesicRegression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from geomstats_hgpm._checks import check_count
+from geomstats_hgpm._checks import check_choice, check_count
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import column_names, in_fitted_order, observe
 from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.design.bases import Monomials, first_dependent
+from geomstats_hgpm.design.bases import Harmonics, Monomials, Splines, first_dependent
+from geomstats_hgpm.design.time import TimeDesign
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.scoring import explained, r_squared
 from geomstats_hgpm.numerics.least_squares import MAX_ITER, TOLERANCE, fit_regressions
@@ -64,11 +65,11 @@ def _check_weights(weights: Any, n_rows: int) -> Array:
 @saved_as("predictor design")
 @dataclass(frozen=True)
 class PredictorDesign:
-    """The monomials of the predictors, standardised about their origin."""
+    """A basis in the predictors, standardised about their origin."""
 
     origin: Array
     spreads: Array
-    monomials: Monomials
+    basis: Monomials | Splines | Harmonics
     columns: list[Any] | None = None
 
     @property
@@ -76,12 +77,14 @@ class PredictorDesign:
         """The names of the terms."""
         count = len(self.spreads)
         plain = ["x"] if count == 1 else [f"x{at}" for at in range(count)]
-        return self.monomials.names(list(map(str, self.columns or plain)))
+        return self.basis.names(list(map(str, self.columns or plain)))
 
     @property
     def scales(self) -> Array:
         """The user's terms are this design's times these."""
-        return self.monomials.scales(self.spreads)
+        if isinstance(self.basis, Monomials):
+            return self.basis.scales(self.spreads)
+        return np.ones(len(self.names))
 
     def transform(self, X: Any) -> Array:
         """Return the terms of each row."""
@@ -90,7 +93,7 @@ class PredictorDesign:
             raise ValueError(
                 f"X has {values.shape[1]} predictors, but the fit had {len(self.spreads)}."
             )
-        return self.monomials((values - self.origin) / self.spreads)
+        return self.basis((values - self.origin) / self.spreads)
 
 
 @saved_as("regression fit")
@@ -126,15 +129,23 @@ class GeodesicPolynomialRegression(GeodesicRegression):
     Parameters
     ----------
     space : Manifold
-        A geomstats space with ``exp``, ``log`` and ``parallel_transport``.
+        A geomstats space with ``exp`` and ``log``.
     degree : int
         Degree of the polynomial. 1 is geodesic regression, and 0 the Fréchet mean.
+        For the other bases, the splines' degree or the number of harmonics.
     center_X : bool
         Whether the anchor lies at the weighted mean of the predictors, or at zero.
     max_iter : int
         Most steps to take.
     tol : float
         Stop when a step would lower the cost by less than this fraction.
+    time_basis : {"polynomial", "spline", "periodic"}
+        The terms ``φ_p``. The last two take one predictor.
+    period : float
+        The length of a cycle, in the predictor's unit, for the periodic basis or for
+        splines that repeat.
+    n_time_knots : int
+        The splines' knots, both ends included.
 
     Attributes
     ----------
@@ -189,6 +200,9 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         center_X: bool = True,
         max_iter: int = MAX_ITER,
         tol: float = TOLERANCE,
+        time_basis: str = "polynomial",
+        period: float | None = None,
+        n_time_knots: int = 5,
     ) -> None:
         # The parent's constructor sets fitted attributes and cannot be pickled.
         self.space = space
@@ -196,9 +210,22 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         self.center_X = center_X
         self.max_iter = max_iter
         self.tol = tol
+        self.time_basis = time_basis
+        self.period = period
+        self.n_time_knots = n_time_knots
 
     def set(self, **kwargs: Any) -> "GeodesicPolynomialRegression":
-        """Set ``max_iter`` or ``tol``, as on geomstats' estimators."""
+        """Set ``max_iter`` or ``tol``, as on geomstats' estimators.
+
+        Parameters
+        ----------
+        **kwargs
+            Parameters of the estimator.
+
+        Returns
+        -------
+        self : GeodesicPolynomialRegression
+        """
         return self.set_params(**kwargs)
 
     def fit(
@@ -213,6 +240,10 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         y : array-like, shape=[n, *space.shape]
             Points; raw coordinates for this package's shape spaces.
         weights : array-like, shape=[n]
+
+        Returns
+        -------
+        self : GeodesicPolynomialRegression
         """
         geometry, values = geometry_of(self.space), check_predictors(X)
         weights = _check_weights(weights, len(values))
@@ -257,6 +288,12 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         self, values: Array, weights: Array, columns: Any
     ) -> PredictorDesign:
         """Choose the terms, and check that the data determine them."""
+        check_choice(
+            "time_basis", self.time_basis, ("polynomial", "spline", "periodic")
+        )
+        origin = np.average(values, axis=0, weights=weights) * bool(self.center_X)
+        if self.time_basis != "polynomial" or self.period is not None:
+            return self._learn_curve(values[weights > 0], origin, columns)
         check_count("degree", self.degree, least=0)
         n_predictors, used = values.shape[1], values[weights > 0]
         counts = [len(np.unique(predictor)) for predictor in used.T]
@@ -266,7 +303,6 @@ class GeodesicPolynomialRegression(GeodesicRegression):
                 f"of X, but there are {counts[0]}. Lower the degree."
             )
         groups = [index if count == 2 else None for index, count in enumerate(counts)]
-        origin = np.average(values, axis=0, weights=weights) * bool(self.center_X)
         spreads = np.abs(used - origin).max(axis=0)
         spreads[spreads == 0] = 1
         monomials = Monomials.up_to(self.degree, groups)
@@ -284,8 +320,36 @@ class GeodesicPolynomialRegression(GeodesicRegression):
             )
         return design
 
+    def _learn_curve(
+        self, values: Array, origin: Array, columns: Any
+    ) -> PredictorDesign:
+        """Choose splines or harmonics, as the cohort models do for time."""
+        if values.shape[1] != 1:
+            raise ValueError(
+                f"Splines and periodic terms take one predictor, but X has "
+                f"{values.shape[1]}. Use time_basis='polynomial', with no period."
+            )
+        time = TimeDesign.learn(
+            values[:, 0],
+            self.time_basis,
+            self.degree,
+            float(origin[0]),
+            self.period,
+            self.n_time_knots,
+        )
+        return PredictorDesign(origin, np.array([time.spread]), time.basis, columns)
+
     def predict(self, X: Any) -> Array:
-        """Return the fitted points, ``[n, *space.shape]``, at the given predictors."""
+        """Evaluate the fitted curve.
+
+        Parameters
+        ----------
+        X : array-like, shape=[n] or [n, m]
+
+        Returns
+        -------
+        points : ndarray, shape=[n, *space.shape]
+        """
         check_is_fitted(self)
         design = self.fit_.design
         terms = design.transform(X) * design.scales
@@ -293,7 +357,17 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         return geometry_of(self.space).evaluate(polynomial[None], terms[None])[0]
 
     def score(self, X: Any, y: Any, weights: Any = None) -> float:
-        """Return R² about the Fréchet mean of ``y`` (eq. 10 to 12)."""
+        """Compute R² about the Fréchet mean of ``y`` (eq. 10 to 12).
+
+        Parameters
+        ----------
+        X, y, weights
+            As for `fit`.
+
+        Returns
+        -------
+        r_squared : float
+        """
         geometry, predicted = geometry_of(self.space), self.predict(X)
         y = in_fitted_order(y, self.fit_.y_columns, "y")
         seen = observe(geometry, y, reference=self.reference_, n_rows=len(predicted))
