@@ -15,6 +15,7 @@ _HOMES = {
     "TimeShiftModel": "learning.time_shift.model",
     "ExtrapolationWarning": "design.extrapolation",
     "SuspectShapeWarning": "data.screening",
+    "SuspectVisitWarning": "data.screening",
     "resample_trajectories": "data.preprocessing",
     "to_phase": "data.preprocessing",
     "bootstrap": "inference",

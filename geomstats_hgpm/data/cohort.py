@@ -8,6 +8,9 @@ import pandas as pd
 
 from geomstats_hgpm._typing import Array
 
+HAS_SCALE = "has_scale"
+"""The column that tells which shapes have a unit of length, where only some have."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:

@@ -93,6 +93,8 @@ class Columns:
         times, codes = read_times(X, self.time), np.full(len(X), -1)
         if level == "subject" and self.subject in X.columns:
             codes = find_labels(known, column(X, self.subject, "subject"))
+        elif level == "subject" and self.subject is not None:
+            self._refuse_misspelt_subject(X)
         is_known, covariates = codes >= 0, pd.DataFrame()
         if not is_known.all():
             rows = X.reset_index(drop=True)[~is_known]
@@ -103,6 +105,14 @@ class Columns:
         return LookUp(
             times, is_known, codes, covariates, self._visit_covariates(X), clusters
         )
+
+    def _refuse_misspelt_subject(self, X: pd.DataFrame) -> None:
+        for name in X.columns:
+            if str(name).strip().casefold() == str(self.subject).strip().casefold():
+                raise ValueError(
+                    f"X has a column {name!r}, but the subject column is {self.subject!r}. "
+                    "Rename it, or ask for level='population'."
+                )
 
     def _distinct_covariates(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
         """Return rows of covariates, and the place of each row of ``X`` in them."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.geometry import procrustes
@@ -49,6 +50,17 @@ class Observations:
         """Return some rows, or all, as points of the space."""
         return self.loader(np.arange(len(self)) if rows is None else np.asarray(rows))()
 
+    def subset(self, rows: Array, realign: bool = False) -> "Observations":
+        """Keep some rows; with ``realign``, aligned to their own mean."""
+        part = Rows(self.array, rows)
+        is_small = math.prod(part.shape) <= chunks.CHUNK_SIZE
+        kept = replace(self, array=part.read() if is_small else part)
+        if self.sizes is not None:
+            kept = replace(kept, sizes=self.sizes[rows])
+        if realign and self.reference is not None:
+            return _learn_alignment(kept, np.ones(len(rows)))
+        return replace(kept, cross=None)
+
     def row_chunks(self) -> list[Array]:
         """Split the rows into chunks that fit in memory."""
         size, rows = math.prod(self.geometry.shape), np.arange(len(self))
@@ -73,6 +85,8 @@ def _load(geometry: Geometry, rows: Rows, sizes: Array, reference: Array) -> Arr
     points = rows.read()
     if reference is None:
         return geometry.accept(points)[0]
+    if geometry.has_raw_factors:
+        return geometry.align(points, reference)
     aligned = np.empty(points.shape)
     for part in blocks(len(points), reference.size):
         centered = procrustes.center(points[part])
@@ -153,6 +167,19 @@ def column_names(table: Any) -> list[Any] | None:
     return table.columns.tolist() if isinstance(table, pd.DataFrame) else None
 
 
+def check_row_order(X: Any, y: Any) -> None:
+    """Refuse a ``y`` whose index is that of ``X`` in another order."""
+    if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, y)):
+        return
+    if len(X) == len(y) and not X.index.equals(y.index) and X.index.isin(y.index).all():
+        row = np.argmax(X.index != y.index)
+        raise ValueError(
+            f"y has the index of X in another order: row {row} is {quote(X.index[row])} "
+            f"in X and {quote(y.index[row])} in y. Rows are paired by position. Give "
+            "y.loc[X.index] to pair them by label, or y.to_numpy() if they are in order."
+        )
+
+
 def in_fitted_order(table: Any, names: list[Any] | None, role: str) -> Any:
     """Pick a DataFrame's columns by the names that they had in the fit."""
     if names is None or column_names(table) in (None, names):
@@ -205,17 +232,24 @@ def observe(
     if faults.any():
         row, fault = np.argwhere(faults)[0]
         raise ValueError(f"The point of {describe(row)} {_FAULTS[fault]}")
-    if not geometry.takes_raw_shapes:
+    if geometry.takes_raw_shapes:
+        observations = replace(observations, sizes=sizes)
+    elif not geometry.has_raw_factors:
         return observations
-    observations = replace(observations, sizes=sizes, reference=reference)
     if reference is not None:
-        return observations
+        return replace(observations, reference=reference)
     return _learn_alignment(
         observations, np.ones(n_points) if weights is None else weights
     )
 
 
 def _learn_alignment(observations: Observations, weights: Array) -> Observations:
+    geometry = observations.geometry
+    if geometry.has_raw_factors:
+        unaligned = replace(observations, reference=None).take()
+        return replace(
+            observations, reference=geometry.learn_reference(unaligned, weights)
+        )
     crosses: list[Array] = []
 
     def sum_aligned(mean: Array) -> Array:

@@ -44,6 +44,16 @@ class Rows:
     array: Any
     rows: Array
 
+    def __post_init__(self) -> None:
+        if isinstance(inner := self.array, Rows):
+            object.__setattr__(self, "array", inner.array)
+            object.__setattr__(self, "rows", inner.rows[self.rows])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of what `read` returns."""
+        return (len(self.rows), *self.array.shape[1:])
+
     def read(self) -> Array:
         """Return the rows as floats; consecutive rows in memory are not copied."""
         if isinstance(self.array, np.ndarray):

@@ -1,5 +1,6 @@
 """Who was seen when: the subject and time columns of a cohort's table."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,13 +29,34 @@ class Visits:
     has_subjects: bool = True
     """False if the table names no subjects, so that each row is one."""
     has_times: bool = True
+    kept: Array = None
+    """Each row's position in the user's table, if some of its rows were left out."""
+
+    @property
+    def rows(self) -> Array:
+        """Each row's position in the user's table."""
+        return np.arange(len(self.codes)) if self.kept is None else self.kept
+
+    def take(self, rows: Array) -> "Visits":
+        """Keep some rows, and the subjects that have any."""
+        subjects, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(
+            self,
+            labels=self.labels[subjects],
+            codes=codes,
+            times=self.times[rows],
+            clusters=None if self.clusters is None else self.clusters[subjects],
+            covariates=self.covariates.reindex(rows).reset_index(drop=True),
+            kept=self.rows[rows],
+        )
 
     def describe(self, row: int) -> str:
         """Name a row for an error message."""
         when = f" at time {self.times[row]:.10g}" if self.has_times else ""
+        place = row if self.kept is None else self.kept[row]
         if not self.has_subjects:
-            return f"row {row}{when}"
-        return f"subject {quote(self.labels[self.codes[row]])}{when} (row {row})"
+            return f"row {place}{when}"
+        return f"subject {quote(self.labels[self.codes[row]])}{when} (row {place})"
 
     @property
     def unit_labels(self) -> pd.Index:
@@ -90,17 +112,27 @@ def factorize(values: pd.Series | pd.Index) -> tuple[Array, pd.Index]:
     return codes, labels
 
 
+def _plain(label: Any) -> Any:
+    """Return what a label is, however it was typed: 21, 21.0 and "021" are alike."""
+    text = str(label).strip().casefold()
+    return re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", text)
+
+
 def find_labels(known: pd.Index, labels: Any) -> Array:
     """Return each label's position among the known subjects, or −1 for a stranger."""
     labels = pd.Index(labels, tupleize_cols=False)
     codes = known.get_indexer(labels)
-    strangers = labels[codes < 0].unique()
-    if len(strangers) and (alike := strangers.map(str).isin(known.map(str))).any():
-        label = strangers[alike.argmax()]
-        raise ValueError(
-            f"Subject {label} is a {type(label).__name__} here, but was of another type "
-            "in the fit. Give the labels as they were given then."
-        )
+    if len(strangers := labels[codes < 0].unique()):
+        # A table that holds both spellings means two subjects.
+        absent = known.delete(codes[codes >= 0]).tolist()
+        spellings = {_plain(label): label for label in absent}
+        for label in strangers.tolist():
+            if (alike := spellings.get(_plain(label))) is not None:
+                raise ValueError(
+                    f"Subject {label!r} is unknown, but the fit had {alike!r}. Give the "
+                    "labels as they were then, not of another type or spelling, or give "
+                    "a new subject a label that is plainly different."
+                )
     return codes
 
 

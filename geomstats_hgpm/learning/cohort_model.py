@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,18 +12,30 @@ from geomstats.geometry.manifold import Manifold
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.columns import Columns, LookUp
+from geomstats_hgpm.data.cohort import HAS_SCALE
+from geomstats_hgpm.data.columns import SIZE, Columns, LookUp
 from geomstats_hgpm.data.observations import (
     Observations,
+    check_row_order,
     column_names,
     in_fitted_order,
     observe,
 )
 from geomstats_hgpm.data.sample import Sample
-from geomstats_hgpm.data.screening import screen_newcomers
+from geomstats_hgpm.data.screening.numbers import ABSURD
+from geomstats_hgpm.data.screening.ranges import Ranges
+from geomstats_hgpm.data.screening.visits import (
+    find_problems,
+    in_words,
+    no_suspects,
+    ranges_of,
+    tabulate,
+    warn_of,
+)
 from geomstats_hgpm.data.subjects import KnownSubjects
-from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.data.visits import Visits, read_visits
 from geomstats_hgpm.design.covariates import check_ordinal
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
@@ -50,6 +62,9 @@ class CohortFit(abc.ABC):
     """The size of the cohort that the population was fitted to."""
     suspects: pd.DataFrame
     """Visits that look mirrored or out of correspondence."""
+    excluded: pd.DataFrame = field(default_factory=no_suspects)
+    """Visits that were grossly wrong, and left out."""
+    ranges: Ranges = field(default_factory=Ranges)
     converged: bool
     n_iter: int
 
@@ -60,7 +75,34 @@ class CohortFit(abc.ABC):
 
     def look_up(self, X: pd.DataFrame, level: str) -> LookUp:
         """Find whose trajectory each row asks for."""
-        return self.columns.look_up(X, self.subjects.labels, level)
+        rows = self.columns.look_up(X, self.subjects.labels, level)
+        self._check_times(rows.times)
+        return rows
+
+    def _check_times(self, times: Array) -> None:
+        """Refuse times on another clock, such as ages for a model fitted on dates."""
+        if (fitted := self.ranges.times) is None:
+            return
+        # The fit has named its own mistyped times, and its table must stay usable.
+        is_absurd = (fitted.excess(times) > ABSURD) & ~np.isin(
+            times, self.excluded["time"]
+        )
+        if is_absurd.any():
+            raise ValueError(
+                f"The time {times[is_absurd.argmax()]:.10g} in row {is_absurd.argmax()} is far "
+                f"from the fitted times, {fitted.low:.6g} to {fitted.high:.6g}. Give times "
+                "in the unit and from the origin that they had in the fit; dates were "
+                "calendar years."
+            )
+
+    def screening_tables(self) -> dict[str, pd.DataFrame]:
+        """Return, by title, the tables of suspect visits that a summary shows."""
+        excluded = self.excluded.set_index("row")
+        tables = {
+            "Visits left out as grossly wrong": excluded,
+            "Suspect shapes": self.suspects.drop(excluded.index, errors="ignore"),
+        }
+        return {title: table for title, table in tables.items() if len(table)}
 
     def observe(
         self, X: pd.DataFrame, y: Any, n_jobs: int | None = None
@@ -89,6 +131,7 @@ class CohortFit(abc.ABC):
             self,
             subjects=self.subjects.take(nobody),
             suspects=self.suspects.take(nobody),
+            excluded=no_suspects(),
         )
 
 
@@ -98,6 +141,8 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
     space: Manifold
     ordinal: Mapping[Any, Any] | None
     n_jobs: int | None = None
+    include_size: bool = False
+    suspects: str = "exclude"
     fit_: Fit
 
     @property
@@ -108,6 +153,10 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
     @abc.abstractmethod
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
         """Refuse parameters that these visits cannot support."""
+
+    @abc.abstractmethod
+    def fit(self: Model, X: pd.DataFrame, y: Any) -> Model:
+        """Fit the population and its subjects."""
 
     @abc.abstractmethod
     def summary(self) -> Summary:
@@ -121,7 +170,34 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
     def _read_table(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
         visits, covariates = self.columns.read(X)
         check_ordinal(self.ordinal, X)
+        check_choice("suspects", self.suspects, ("exclude", "keep"))
         return visits, covariates
+
+    def _uses_size(self, X: pd.DataFrame) -> bool:
+        is_covariate = SIZE in self.columns.visit_covariates and SIZE not in X.columns
+        return (self.include_size or is_covariate) and geometry_of(
+            self.space
+        ).takes_raw_shapes
+
+    def _screened(
+        self, X: pd.DataFrame, sample: Sample, fitted: Ranges | None = None
+    ) -> Sample:
+        """Name the visits that are grossly wrong, and leave them out if that is asked."""
+        visits, uses_size = sample.visits, self._uses_size(X)
+        problems = find_problems(visits, sample.observations, uses_size, fitted)
+        if uses_size and HAS_SCALE in X.columns:
+            problems[~X[HAS_SCALE].to_numpy(bool)] = "no scale"
+        if len(sound := np.flatnonzero(problems == "")) == len(problems):
+            return sample
+        sample = replace(sample, suspects=tabulate(visits, problems))
+        are_left_out = self.suspects == "exclude"
+        if are_left_out and not len(sound):
+            raise ValueError(
+                f"Every visit looks wrong: {in_words(problems, visits.describe)}. Correct "
+                "them, or take them as they are with suspects='keep'."
+            )
+        warn_of(problems, visits.describe, are_left_out)
+        return sample.take(sound, realign=fitted is None) if are_left_out else sample
 
     def _fitted(self) -> Fit:
         check_is_fitted(self)
@@ -138,7 +214,7 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
         self._check_design(*self._read_table(X))
 
     def read(self, X: pd.DataFrame, y: Any) -> Sample:
-        """Check and align a cohort, as ``fit`` does first.
+        """Check, screen and align a cohort, as ``fit`` does first.
 
         Parameters
         ----------
@@ -150,8 +226,33 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
         sample : Sample
         """
         visits, covariates = self._read_table(X)
+        check_row_order(X, y)
         observations = self._observe(y, visits.describe, len(X))
-        return Sample(visits, covariates, observations, column_names(y))
+        sample = Sample(visits, covariates, observations, column_names(y))
+        sample = self._screened(X, sample)
+        ranges = ranges_of(sample.visits, sample.observations, self._uses_size(X))
+        return replace(sample, ranges=ranges)
+
+    def read_later(self, X: pd.DataFrame, y: Any) -> Sample:
+        """Check, screen and align visits to judge a fitted model by, as ``score`` does.
+
+        Parameters
+        ----------
+        X, y
+            As for ``fit``, but ``X`` needs only the columns that ``predict`` does.
+
+        Returns
+        -------
+        sample : Sample
+            Without covariates. Its ``rows`` are those of ``X`` that are sound.
+        """
+        fit = self._fitted()
+        observations, columns = fit.observe(X, y, self.n_jobs), fit.columns
+        subject = columns.subject if columns.subject in X.columns else None
+        visits = read_visits(X, subject, columns.time)
+        sample = Sample(visits, pd.DataFrame(index=visits.labels), observations)
+        check_row_order(X, y)
+        return self._screened(X, sample, fit.ranges)
 
     def with_fit(self: Model, fit: CohortFit) -> Model:
         """Copy the estimator, and give the copy a fit.
@@ -204,9 +305,9 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
         """
         fit = self._fitted()
         visits, covariates = fit.columns.read(X)
-        observations = fit.observe(X, y, self.n_jobs)
-        screen_newcomers(observations, visits)
-        return self.with_fit(fit.personalize(Sample(visits, covariates, observations)))
+        check_row_order(X, y)
+        sample = Sample(visits, covariates, fit.observe(X, y, self.n_jobs))
+        return self.with_fit(fit.personalize(self._screened(X, sample, fit.ranges)))
 
     def sample(self, X: pd.DataFrame, random_state: Any = None) -> Array:
         """Simulate visits, drawing each subject anew from the population.
@@ -248,6 +349,11 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
     def suspect_shapes_(self) -> pd.DataFrame:
         """Visits that look mirrored or out of correspondence."""
         return self.fit_.suspects
+
+    @property
+    def excluded_(self) -> pd.DataFrame:
+        """The visits left out: ``row`` (in ``X``), ``subject``, ``time`` and ``reason``."""
+        return self.fit_.excluded
 
     @property
     def converged_(self) -> bool:

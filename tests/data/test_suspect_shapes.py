@@ -59,20 +59,22 @@ def test_a_shape_that_is_only_unusual_is_not_flagged(cohort):
 
 
 @pytest.mark.parametrize("kind", [Model, TimeShiftModel])
-def test_personalizing_warns_of_a_wrong_newcomer(cohort, kind):
+def test_personalizing_leaves_out_a_newcomers_wrong_visits(cohort, kind):
     model = kind(ProcrustesShapeSpace(200, 3)).fit(cohort.table[6:], cohort.points[6:])
-    table, points = cohort.table[:2], cohort.points[:2]
-    model.personalize(table, points)
+    table, points = cohort.table[:3], cohort.points[:3].copy()
+    clean = model.personalize(table[2:], points[2:]).predict(table)
+    points[:2] *= [1, 1, -1]
     with pytest.warns(
         SuspectShapeWarning, match=r"row 0\) is mirrored.*row 1\) is mirrored"
     ):
-        model.personalize(table, points * [1, 1, -1])
+        personal = model.personalize(table, points)
+    np.testing.assert_allclose(personal.predict(table), clean, atol=1e-10)
 
 
-def test_personalizing_warns_of_a_scrambled_newcomer(cohort):
+def test_a_newcomer_with_no_sound_visit_is_refused(cohort):
     model = Model(ProcrustesShapeSpace(200, 3)).fit(cohort.table, cohort.points)
     order = np.random.default_rng(0).permutation(200)
-    with pytest.warns(SuspectShapeWarning, match="out of correspondence"):
+    with pytest.raises(ValueError, match="Every visit.*out of correspondence"):
         model.personalize(cohort.table[:1], cohort.points[:1, order])
 
 

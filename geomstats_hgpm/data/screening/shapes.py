@@ -1,15 +1,13 @@
-"""Finding shapes that are mirrored, or whose landmarks are out of correspondence."""
+"""Finding shapes that are mirrored, scrambled, or hold a landmark far out of place."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from scipy.cluster.vq import vq
 
-from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.screening.numbers import wrong_points
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry import procrustes
 
@@ -18,10 +16,9 @@ _FAR = 4.0
 _NEGLIGIBLE = 1e-10
 _N_PROBES = 48
 _PATIENCE = 8
-
-
-class SuspectShapeWarning(UserWarning):
-    """Some shapes look mirrored, or their landmarks do not correspond."""
+_STRAY = 3.0
+# The squared chord of half a radian: nearer shapes may be of one kind, however rare.
+_ANOTHER_KIND = 0.25
 
 
 def _squared_chords(cross: Array) -> tuple[Array, Array]:
@@ -79,23 +76,13 @@ def _worst_first(
     return found
 
 
-def _unlike_the_mean(
-    observations: Observations, to_mean: Array, flagged: Array, ordinary: float
-) -> None:
-    """Flag, in place, the distant shapes that relabelling would bring near the mean."""
-    mean = observations.reference
-
-    def check(row: int) -> bool:
-        is_far = to_mean[row] > _FAR * ordinary + _NEGLIGIBLE
-        return is_far and _is_scrambled(observations.take([row])[0], mean, ordinary)
-
-    _worst_first(to_mean, flagged, check)
-
-
-def _unlike_their_neighbours(
-    observations: Observations, visits: Visits, residuals: Array, flagged: Array
-) -> None:
-    """Flag, in place, the poor fits that relabelling would bring near the next visits."""
+def unlike_their_neighbours(
+    observations: Observations, visits: Visits, residuals: Array, known: Array
+) -> Array:
+    """Mark further poor fits that relabelling would bring near the next visits."""
+    flagged = known.copy()
+    if residuals is None or observations.cross is None:
+        return np.zeros_like(known)
 
     def check(row: int) -> bool:
         others = np.flatnonzero((visits.codes == visits.codes[row]) & ~flagged)
@@ -112,68 +99,53 @@ def _unlike_their_neighbours(
     found = _worst_first(residuals, flagged, check)
     # A sound visit looks wrong beside a swapped one, until that one is set aside.
     flagged[found] = [check(row) for row in found]
+    return flagged & ~known
 
 
-def _warn(problems: Array, describe: Callable[[int], str], advice: str = "") -> None:
-    if len(rows := np.flatnonzero(problems != "")):
-        words = {
-            "mirrored": "is mirrored",
-            "correspondence": "is out of correspondence",
-        }
-        listed = enumerate_some(
-            f"{describe(row)} {words[problems[row]]}" for row in rows
-        )
-        message = (
-            f"Some shapes look wrong, and were fitted as they are: {listed}.{advice}"
-        )
-        warnings.warn(message, SuspectShapeWarning, stacklevel=4)
+def _reach(shape: Array) -> float:
+    """Return the farthest landmark's distance from the middle, over the next one's.
 
-
-def screen_newcomers(observations: Observations, visits: Visits) -> None:
-    """Warn of later shapes that are mirrored or scrambled against the learned mean."""
-    if observations.reference is None:
-        return
-    proper, best = _chords_to(observations, observations.reference)
-    mirrored = proper > _FAR * best + _NEGLIGIBLE
-    flagged = mirrored.copy()
-    # A few shapes tell nothing of what is ordinary, so only gross distances count.
-    _unlike_the_mean(observations, proper, flagged, ordinary=0.1)
-    problems = np.where(mirrored, "mirrored", np.where(flagged, "correspondence", ""))
-    _warn(problems, visits.describe)
-
-
-def screen(
-    observations: Observations,
-    visits: Visits,
-    residuals: Array = None,
-    describe: Callable[[int], str] | None = None,
-) -> pd.DataFrame:
-    """List the suspect shapes of a fit, and warn of them.
-
-    Parameters
-    ----------
-    observations : Observations
-    visits : Visits
-    residuals : ndarray, shape=[n]
-        Squared distances to the fit, which show swaps too small to move a whole shape.
-    describe : callable
-        Names a row, if not by its subject and time.
-
-    Returns
-    -------
-    suspects : DataFrame
-        Indexed by row, with ``subject``, ``time`` and ``problem``.
+    Landmarks that hold one code lie together, and count as one.
     """
-    problems = np.full(len(observations), "", dtype=object)
-    if observations.cross is not None and len(observations) >= 3:
+    radii = np.linalg.norm(shape - np.median(shape, axis=0), axis=1)
+    is_apart = np.linalg.norm(shape - shape[radii.argmax()], axis=1) > radii.max() / 4
+    return float(radii.max() / (radii[is_apart].max(initial=0) + _NEGLIGIBLE))
+
+
+def shape_problems(observations: Observations) -> Array:
+    """Name what is wrong with each raw shape, or give "".
+
+    Shapes are judged by each other if their mean was learned from them, and otherwise
+    by the mean of a fitted cohort.
+    """
+    mean, problems = (
+        observations.reference,
+        np.full(len(observations), "", dtype=object),
+    )
+    if observations.cross is None:
+        to_mean, best = _chords_to(observations, mean)
+        # A few shapes tell nothing of what is ordinary, so only gross distances count.
+        mirrored, ordinary = to_mean > _FAR * best + _NEGLIGIBLE, 0.1
+    elif len(observations) >= 3:
         to_mean, _ = _squared_chords(observations.cross)
-        mirrored = _mirrored(observations, to_mean)
-        flagged = mirrored.copy()
-        _unlike_the_mean(observations, to_mean, flagged, float(np.median(to_mean)))
-        if residuals is not None:
-            _unlike_their_neighbours(observations, visits, residuals, flagged)
-        problems[flagged], problems[mirrored] = "correspondence", "mirrored"
-    rows = np.flatnonzero(problems != "")
-    _warn(problems, describe or visits.describe, " See suspect_shapes_.")
-    suspects = visits.to_frame().iloc[rows].assign(problem=problems[rows])
-    return suspects.rename_axis("row")
+        mirrored, ordinary = _mirrored(observations, to_mean), float(np.median(to_mean))
+    else:
+        return problems
+
+    def check(row: int) -> bool:
+        if to_mean[row] <= _FAR * ordinary + _NEGLIGIBLE:
+            return False
+        shape = observations.take([row])[0]
+        # A spike must be longer where shapes differ widely, as narrow leaves do.
+        is_tight = to_mean[row] > _FAR**2 * ordinary
+        if _reach(shape) > (_STRAY if is_tight else _STRAY**2) * _reach(mean):
+            problems[row] = "stray landmark"
+        elif not mirrored[row] and _is_scrambled(shape, mean, ordinary):
+            problems[row] = "correspondence"
+        return bool(problems[row])
+
+    problems[mirrored] = "mirrored"
+    _worst_first(to_mean, np.zeros_like(mirrored), check)
+    unexplained = np.where(problems == "", np.sqrt(np.abs(to_mean)), np.nan)
+    problems[wrong_points(unexplained) & (to_mean > _ANOTHER_KIND)] = "shape"
+    return problems
