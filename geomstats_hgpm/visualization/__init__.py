@@ -16,16 +16,19 @@ from geomstats_hgpm.visualization.scores import (
 )
 from geomstats_hgpm.visualization.shapes import (
     plot_covariate_grid,
+    plot_deformation,
     plot_shape,
     plot_shapes_over_time,
     plot_significance,
 )
 from geomstats_hgpm.visualization.sphere import plot_sphere
+from geomstats_hgpm.visualization.tracts import plot_tract
 
 __all__ = [
     "View",
     "plot_band",
     "plot_covariate_grid",
+    "plot_deformation",
     "plot_error_by_degree",
     "plot_forecast",
     "plot_influence",
@@ -38,4 +41,5 @@ __all__ = [
     "plot_shapes_over_time",
     "plot_significance",
     "plot_sphere",
+    "plot_tract",
 ]

@@ -8,17 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.inference import Band
 from geomstats_hgpm.visualization.style import (
     BLUE,
     DARK,
+    MOST_DOTS,
     RED,
     add_legend,
     axes_for,
     label_time,
     literal,
 )
-
-_MOST_DOTS = 5000
 
 
 def plot_error_by_degree(
@@ -33,6 +33,10 @@ def plot_error_by_degree(
     held_out : bool
         Whether to draw the cross-validated error, of scores made with ``cv``.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     if held_out and "held_out_error" not in scores:
         raise ValueError("There is no held-out error. Give scores_by_degree a cv.")
@@ -56,6 +60,10 @@ def plot_r_squared_by_degree(scores: pd.DataFrame, *, ax: Axes | None = None) ->
     scores : DataFrame
         From `geomstats_hgpm.inference.scores_by_degree`.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     ax = axes_for(ax)
     low, high = scores["r_squared_min"], scores["r_squared_max"]
@@ -63,7 +71,7 @@ def plot_r_squared_by_degree(scores: pd.DataFrame, *, ax: Axes | None = None) ->
     (means,) = ax.plot(scores.index, scores["r_squared_mean"], color=BLUE, marker="o")
     if (high > low).any():
         add_legend(ax, {"Mean": means, "Range of subjects": ranges}, loc="lower right")
-    ax.set(xticks=scores.index, xlabel="Degree", ylabel="$R^2$")
+    ax.set(xticks=scores.index, xlabel="Degree", ylabel="R²")
     return ax
 
 
@@ -80,6 +88,10 @@ def plot_residuals(
         The most subjects to name. Only a visit far above the rest is named: more than
         three interquartile ranges past the upper quartile.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     ax, table = axes_for(ax), residuals.reset_index(drop=True).dropna(subset="distance")
     time, distance = table["time"], table["distance"]
@@ -90,7 +102,7 @@ def plot_residuals(
         color=BLUE,
         alpha=np.clip(300 / len(table), 0.2, 0.8),
         linewidths=0,
-        rasterized=len(table) > _MOST_DOTS,
+        rasterized=len(table) > MOST_DOTS,
     )
     n_bins = np.clip(len(table) // 5, 1, 15)
     bins = np.ceil(time.rank(pct=True) * n_bins)
@@ -107,7 +119,7 @@ def plot_residuals(
         side = 1 - 2 * (visit.time > time.mean())
         ax.plot(visit.time, visit.distance, "o", color=RED, ms=4)
         ax.annotate(
-            literal(visit.subject),
+            literal(visit.subject, 20),
             (visit.time, height),
             (5 * side, 0),
             textcoords="offset points",
@@ -140,6 +152,10 @@ def plot_influence(
     label : str
         Of the horizontal axis.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     ax, largest = axes_for(ax), influence.nlargest(n_shown)[::-1]
     places, is_finite = np.arange(len(largest)), np.isfinite(largest.to_numpy())
@@ -150,7 +166,7 @@ def plot_influence(
         )
     median = ax.vlines(influence.median(), -0.5, len(places), color=DARK, ls="--", lw=1)
     ax.set_ylim(-0.5 - 0.12 * len(places), len(places) - 0.4)
-    ax.set_yticks(places, [literal(name) for name in largest.index], size="small")
+    ax.set_yticks(places, [literal(name, 20) for name in largest.index], size="small")
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set(xlabel=literal(label), ylabel="Subject")
     add_legend(ax, {f"Median of all {len(influence)}": median}, loc="lower right")
@@ -158,7 +174,7 @@ def plot_influence(
 
 
 def plot_band(
-    band: Any, coordinate: Any = 0, *, label: str | None = None, ax: Axes | None = None
+    band: Band, coordinate: Any = 0, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw a trajectory or a contrast with its simultaneous confidence band.
 
@@ -174,6 +190,10 @@ def plot_band(
     label : str, optional
         Of the vertical axis.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     ax, order = axes_for(ax), np.argsort(band.times)
     name, *curves = _bounded(band, coordinate)
@@ -190,7 +210,7 @@ def plot_band(
     return ax
 
 
-def _bounded(band: Any, coordinate: Any) -> tuple[str, Array, Array, Array]:
+def _bounded(band: Band, coordinate: Any) -> tuple[str, Array, Array, Array]:
     """Name what a band bounds, and return its estimate, lower and upper bound."""
     if band.lower is None and band.distance is not None:
         least = np.maximum(band.distance - band.radius, 0)

@@ -1,6 +1,8 @@
 """Shapes drawn on ordinary axes: projected, lit and laid out in rows and columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,10 +16,19 @@ from scipy.spatial.transform import Rotation
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.procrustes import best_rotation
-from geomstats_hgpm.visualization.style import COLORMAP, DARK, GREY
+from geomstats_hgpm.visualization.style import (
+    COLORMAP,
+    DARK,
+    GREY,
+    SIGNED_COLORMAP,
+    literal,
+)
+from geomstats_hgpm.visualization.surfaces import has_surface
 
 _LIGHT = np.array([-0.3, 0.4, 0.866])
 MOST_ARROWS = 200
+# Dark enough to tell from the white of no change on a signed scale.
+_NO_VALUE = {COLORMAP: "#DDDDDD", SIGNED_COLORMAP: "#A8A8A8"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +54,17 @@ class View:
     pose: Array = None
 
     def matrix(self, shape: Array) -> Array:
-        """Return the map from a shape's coordinates to right, up and near."""
+        """Find how a shape is seen.
+
+        Parameters
+        ----------
+        shape : array, shape=[k_landmarks, ambient_dim]
+
+        Returns
+        -------
+        matrix : array, shape=[ambient_dim, 3]
+            The map from its coordinates to right, up and near.
+        """
         shape = shape - shape.mean(axis=0)
         matrix = np.eye(shape.shape[1])
         if self.pose is not None:
@@ -73,16 +94,22 @@ def checked_shapes(shapes: Array, axes: tuple[str, ...]) -> Array:
     return shapes
 
 
-def color_scale(values: Array, vmax: float | None = None) -> ScalarMappable:
+def color_scale(
+    values: Array, vmax: float | None = None, signed: bool = False
+) -> ScalarMappable:
     """Return colours that span the finite values, and zero; the others are grey."""
     finite = np.asarray(values)[np.isfinite(values)]
     low, high = finite.min(initial=0), finite.max(initial=0) if vmax is None else vmax
-    colormap = colormaps[COLORMAP].with_extremes(bad="#DDDDDD")
+    if signed:
+        high = (max(high, -low) if vmax is None else vmax) or 1.0
+        low = -high
+    name = SIGNED_COLORMAP if signed else COLORMAP
+    colormap = colormaps[name].with_extremes(bad=_NO_VALUE[name])
     return ScalarMappable(Normalize(low, high if high > low else low + 1), colormap)
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Montage:
     """Projected shapes on one scale; row ``i``, column ``j`` is centred at ``(j, -i)``.
 
     Attributes
@@ -107,12 +134,7 @@ class Sheet:
                 f"faces must have rows of two or three integers from 0 to {k_landmarks - 1}."
             )
 
-    @property
-    def has_surface(self) -> bool:
-        """Whether the faces are triangles."""
-        return self.faces is not None and np.shape(self.faces)[1] == 3
-
-    @property
+    @cached_property
     def _bounds(self) -> Array:
         flat = self.shapes[..., :2].reshape(-1, 2)
         return np.array([flat.min(axis=0), flat.max(axis=0)])
@@ -122,7 +144,7 @@ class Sheet:
         """The width and height of a cell, in the shapes' units."""
         extent = np.ptp(self._bounds, axis=0)
         extent = np.maximum(extent, 0.55 * extent.max() or 1.0)
-        margin = 1.14 if self.has_surface else 1.3
+        margin = 1.14 if has_surface(self.faces) else 1.3
         return margin * extent / [1, 1 - self.headroom]
 
     @property
@@ -132,21 +154,36 @@ class Sheet:
         scale = min(7.5 / width, 7.5 / height, 3.0 / self.cell.max())
         return width * scale + 1.7, max(height * scale + 0.7, 2.2)
 
+    def place(self, points: Array, row: int = 0, column: int = 0) -> Array:
+        """Return where projected points lie on the axes, in one cell."""
+        middle = self._bounds.mean(axis=0) + self.cell * [0, self.headroom / 2]
+        return (points[..., :2] - middle) / self.cell + [column, -row]
+
+    def label(self, ax: Axes, names: Sequence[str]) -> None:
+        """Name the landmarks of the first shape, each on its outer side."""
+        if len(names) != self.shapes.shape[2]:
+            raise ValueError(
+                f"There are {len(names)} names for {self.shapes.shape[2]} landmarks."
+            )
+        for name, (x, y) in zip(names, self.place(self.shapes[0, 0]), strict=True):
+            side, align = (4, "left") if x > 0 else (-4, "right")
+            style = {"textcoords": "offset points", "size": 8, "ha": align, "zorder": 4}
+            ax.annotate(literal(name, 16), (x, y), (side, 2), **style)
+
     def draw(self, ax: Axes, colors: Array, origins: Array = None) -> None:
         """Draw each shape in its RGBA colours, and its landmarks' ways from origins."""
         (n_rows, n_columns), cell = self.shapes.shape[:2], self.cell
-        middle = self._bounds.mean(axis=0) + cell * [0, self.headroom / 2]
         for row, column in np.ndindex(n_rows, n_columns):
-            shape, offset = self.shapes[row, column], [column, -row] - middle / cell
-            flat = shape[:, :2] / cell + offset
-            if self.has_surface:
+            shape = self.shapes[row, column]
+            flat = self.place(shape, row, column)
+            if has_surface(self.faces):
                 _draw_surface(ax, flat, shape, self.faces, colors[row, column])
                 continue
             corner = column - 0.48, -row - 0.48
             ax.add_patch(Rectangle(corner, 0.96, 0.96, color="#F5F7FA", lw=0, zorder=0))
             if origins is not None and len(shape) <= MOST_ARROWS:
                 origin = np.broadcast_to(origins, self.shapes.shape)[row, column]
-                _draw_ways(ax, origin[:, :2] / cell + offset, flat)
+                _draw_ways(ax, self.place(origin, row, column), flat)
             _draw_landmarks(ax, flat, shape, self.faces, colors[row, column])
         ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(0.5 - n_rows, 0.5))
         ax.set(xticks=[], yticks=[], aspect=cell[1] / cell[0])

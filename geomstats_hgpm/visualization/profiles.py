@@ -10,13 +10,14 @@ import pandas as pd
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.design.covariates import Covariate
 from geomstats_hgpm.design.extrapolation import ExtrapolationWarning
+from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.visualization.style import show
 
 TYPICAL = "typical subject"
 _MOST_LEVELS = 8
 
 
-def _coding(model: Any, values: pd.Series) -> Covariate:
+def _coding(model: CohortModel, values: pd.Series) -> Covariate:
     return Covariate.learn(values, (model.ordinal or {}).get(values.name))
 
 
@@ -36,7 +37,7 @@ def _commonest(coding: Covariate, values: pd.Series) -> list[Any]:
     return [level for level in coding.levels if level in kept]
 
 
-def levels(model: Any, values: pd.Series) -> list[Any]:
+def levels(model: CohortModel, values: pd.Series) -> list[Any]:
     """List a covariate's observed values in order; of many, five across their range."""
     coding = _coding(model, values)
     if _is_category(coding):
@@ -48,7 +49,7 @@ def levels(model: Any, values: pd.Series) -> list[Any]:
     return np.linspace(distinct[0], distinct[-1], 5).round(digits).tolist()
 
 
-def membership(model: Any, values: pd.Series, shown: list[Any]) -> Array:
+def membership(model: CohortModel, values: pd.Series, shown: list[Any]) -> Array:
     """Tell which shown level each subject is nearest, ``[n_subjects, n_levels]``.
 
     A subject of a category that is not shown is in none.
@@ -64,7 +65,7 @@ def membership(model: Any, values: pd.Series, shown: list[Any]) -> Array:
     return nearest & (gaps <= reach * (1 + 1e-9))
 
 
-def typical(model: Any, covariates: pd.DataFrame) -> dict[Hashable, Any]:
+def typical(model: CohortModel, covariates: pd.DataFrame) -> dict[Hashable, Any]:
     """Return the median of each covariate, or its commonest category."""
     profile = {}
     for name, values in covariates.items():
@@ -75,7 +76,7 @@ def typical(model: Any, covariates: pd.DataFrame) -> dict[Hashable, Any]:
     return profile
 
 
-def contrasting(model: Any, values: pd.Series) -> list[Any]:
+def contrasting(model: CohortModel, values: pd.Series) -> list[Any]:
     """List the categories, or else a low and a high value: the outer deciles."""
     if _is_category(coding := _coding(model, values)):
         return _commonest(coding, values)
@@ -86,7 +87,7 @@ def contrasting(model: Any, values: pd.Series) -> list[Any]:
 
 
 def varying(
-    model: Any, covariates: pd.DataFrame, name: Hashable
+    model: CohortModel, covariates: pd.DataFrame, name: Hashable
 ) -> dict[str, dict[Hashable, Any]]:
     """Return the typical subject at each contrasting value of one covariate."""
     usual, values = typical(model, covariates), contrasting(model, covariates[name])
@@ -100,7 +101,7 @@ def varying(
 
 
 def default_profiles(
-    model: Any, covariates: pd.DataFrame
+    model: CohortModel, covariates: pd.DataFrame
 ) -> dict[str, dict[Hashable, Any]]:
     """Return the typical subject, and the same with each covariate changed in turn."""
     profiles = {TYPICAL: typical(model, covariates)}
@@ -109,12 +110,17 @@ def default_profiles(
     return profiles
 
 
-def rows_at(model: Any, profile: Mapping[Hashable, Any], times: Array) -> pd.DataFrame:
+def rows_at(
+    model: CohortModel, profile: Mapping[Hashable, Any], times: Array
+) -> pd.DataFrame:
     """Return a table of one profile at several times."""
-    return pd.DataFrame({model.time: times, **profile})
+    rows = pd.DataFrame(profile, pd.RangeIndex(len(times)))
+    if model.columns.time is not None:
+        rows[model.columns.time] = times
+    return rows
 
 
-def population(model: Any, rows: pd.DataFrame) -> tuple[Array, bool]:
+def population(model: CohortModel, rows: pd.DataFrame) -> tuple[Array, bool]:
     """Predict the population, and tell whether that was an extrapolation."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExtrapolationWarning)

@@ -14,13 +14,15 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.visits import read_visits
+from geomstats_hgpm.learning.cohort_model import CohortModel
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.profiles import rows_at
 from geomstats_hgpm.visualization.style import (
     BLUE,
     COLORMAP,
     DARK,
     GREY,
+    MOST_DOTS,
     PALETTE,
     RED,
     add_colorbar,
@@ -32,11 +34,10 @@ from geomstats_hgpm.visualization.style import (
 )
 
 _N_STEPS = 200
-_MOST_DOTS = 5000
 
 
 def plot_scores(
-    model: Any,
+    model: TimeShiftModel,
     X: pd.DataFrame,
     y: Array,
     score: int | str = 0,
@@ -57,8 +58,12 @@ def plot_scores(
     reparametrized : bool
         Whether each subject's onset and pace are taken out of their times.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
-    visits, place = read_visits(X, model.subject, model.time), _place(model, score)
+    visits, place = model.columns.visits(X), _place(model, score)
     values = _observed(y, place, len(X))
     times = model.reparametrized_time(X) if reparametrized else visits.times
     ax = axes_for(ax)
@@ -77,7 +82,7 @@ def plot_scores(
 
 
 def plot_profiles(
-    model: Any,
+    model: CohortModel,
     X: pd.DataFrame,
     y: Array,
     profiles: Mapping[str, Mapping[Hashable, Any]],
@@ -101,8 +106,12 @@ def plot_profiles(
     label : str
         Of the vertical axis.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
-    ax, visits = axes_for(ax), read_visits(X, model.subject, model.time)
+    ax, visits = axes_for(ax), model.columns.visits(X)
     values = _observed(y, score, len(X))
     subjects = _draw_subjects(ax, visits.codes, visits.times, values, "#8C8C8C")
     entries = {"Subjects": subjects}
@@ -118,7 +127,7 @@ def plot_profiles(
 
 
 def plot_random_effects(
-    model: Any, color: pd.Series | None = None, *, ax: Axes | None = None
+    model: TimeShiftModel, color: pd.Series | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw each subject's time shift against their acceleration.
 
@@ -128,10 +137,15 @@ def plot_random_effects(
     color : Series, optional
         A number or a category for each subject, indexed by subject.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     ax, effects = axes_for(ax), model.random_effects_
     dots = np.column_stack([effects["time_shift"], effects["acceleration"]])
     style = {"s": np.clip(4000 / len(dots), 6, 30), "linewidths": 0, "alpha": 0.8}
+    style["rasterized"] = len(dots) > MOST_DOTS
     ax.axhline(1, color=GREY, lw=0.7, zorder=0)
     ax.axvline(0, color=GREY, lw=0.7, zorder=0)
     if color is None:
@@ -154,7 +168,7 @@ def plot_random_effects(
 
 
 def plot_forecast(
-    model: Any,
+    model: TimeShiftModel,
     X: pd.DataFrame,
     y: Array,
     subject: Hashable,
@@ -181,8 +195,12 @@ def plot_forecast(
         By default, a quarter of the span of all times past the subject's last visit.
     confidence : float
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
-    visits, place = read_visits(X, model.subject, model.time), _place(model, score)
+    visits, place = model.columns.visits(X), _place(model, score)
     if subject not in visits.labels:
         raise ValueError(f"X has no rows of subject {quote(subject)}.")
     rows = np.flatnonzero(visits.codes == visits.labels.get_loc(subject))
@@ -224,7 +242,7 @@ def _draw_subjects(
     dots = np.column_stack([times, values])[order]
     lines = np.split(dots, np.flatnonzero(np.diff(codes[order])) + 1)
     alpha = np.clip(5 / len(lines) ** 0.5, 0.08, 0.8)
-    style: dict[str, Any] = {"alpha": alpha, "rasterized": len(dots) > _MOST_DOTS}
+    style: dict[str, Any] = {"alpha": alpha, "rasterized": len(dots) > MOST_DOTS}
     ax.scatter(times[order], values[order], s=5, color=color, linewidths=0, **style)
     return ax.add_collection(LineCollection(lines, color=color, lw=0.7, **style))
 
@@ -266,7 +284,7 @@ def _scatter_by(
         add_legend(ax, entries, title=name, title_fontsize="small")
 
 
-def _place(model: Any, score: int | str) -> int:
+def _place(model: TimeShiftModel, score: int | str) -> int:
     names = list(model.score_names_)
     if not names:
         raise ValueError(
@@ -286,7 +304,7 @@ def _observed(y: Array, place: int, n_rows: int) -> Array:
     return pd.DataFrame(y).iloc[:, place].to_numpy(float, na_value=np.nan)
 
 
-def _score_label(model: Any, place: int) -> str:
+def _score_label(model: TimeShiftModel, place: int) -> str:
     name = model.score_names_[place]
     if name != str(place):
         return literal(name)

@@ -13,12 +13,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
+from scipy.interpolate import RBFInterpolator
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.inference import LandmarkMap
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.visualization import profiles as covariate_profiles
 from geomstats_hgpm.visualization.drawing import (
-    Sheet,
+    Montage,
     View,
     checked_shapes,
     color_scale,
@@ -30,6 +37,9 @@ from geomstats_hgpm.visualization.style import (
     axes_for,
     literal,
 )
+from geomstats_hgpm.visualization.surfaces import outward_part
+
+_GRID_CELLS = 16
 
 
 def plot_shape(
@@ -38,6 +48,8 @@ def plot_shape(
     values: Array = None,
     *,
     label: str = "Value",
+    signed: bool = False,
+    names: Sequence[str] | None = None,
     vmax: float | None = None,
     view: View | None = None,
     ax: Axes | None = None,
@@ -52,10 +64,18 @@ def plot_shape(
         NaN is grey.
     label : str
         Of the colour bar.
+    signed : bool
+        Whether positive values are red and negative ones blue.
+    names : sequence of str, optional
+        To write beside the landmarks.
     vmax : float, optional
         The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     shape = checked_shapes(shape, ())
     shown = np.full(len(shape), np.nan) if values is None else np.asarray(values, float)
@@ -64,9 +84,11 @@ def plot_shape(
             f"values must have one number for each of the {len(shape)} landmarks; "
             f"its shape is {shown.shape}."
         )
-    sheet = Sheet((shape @ (view or View()).matrix(shape))[None, None], faces)
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(shown, vmax)
-    sheet.draw(ax, scale.to_rgba(shown)[None, None])
+    montage = Montage((shape @ (view or View()).matrix(shape))[None, None], faces)
+    ax, scale = axes_for(ax, montage.figure_size), color_scale(shown, vmax, signed)
+    montage.draw(ax, scale.to_rgba(shown)[None, None])
+    if names is not None:
+        montage.label(ax, names)
     if values is not None:
         _add_scale(ax, scale, label, shown)
     return ax
@@ -78,6 +100,8 @@ def plot_shapes_over_time(
     faces: Array = None,
     *,
     reference: Array = None,
+    signed: bool = False,
+    magnification: float = 1.0,
     label: str | None = None,
     vmax: float | None = None,
     view: View | None = None,
@@ -95,12 +119,20 @@ def plot_shapes_over_time(
     faces : array of int, shape=[n_faces, 2 or 3], optional
     reference : array-like, optional
         The shape to measure from, or one for each time. By default, a row's first.
+    signed : bool
+        Whether a surface is red where it has moved outward, and blue where inward.
+    magnification : float
+        Exaggerates the change of shape. The colours keep the true distances.
     label : str, optional
         Of the colour bar.
     vmax : float, optional
         The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     rows = shapes if isinstance(shapes, Mapping) else {"": shapes}
     times, stack = np.asarray(times), []
@@ -112,20 +144,93 @@ def plot_shapes_over_time(
             )
     points = np.array(stack)
     origins = points[:, :1] if reference is None else np.asarray(reference, dtype=float)
-    distances = np.linalg.norm(points - origins, axis=-1)
+    moves = points - origins
     matrix = (view or View()).matrix(points.mean(axis=(0, 1)))
-    sheet = Sheet(points @ matrix, faces)
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(distances, vmax)
-    sheet.draw(ax, _rgba(scale, distances), origins @ matrix)
+    montage = Montage((origins + magnification * moves) @ matrix, faces)
+    distances = (
+        outward_part(moves, origins, faces)
+        if signed
+        else np.linalg.norm(moves, axis=-1)
+    )
+    ax, scale = axes_for(ax, montage.figure_size), color_scale(distances, vmax, signed)
+    montage.draw(ax, _rgba(scale, distances), origins @ matrix)
     _name_cells(ax, _rounded(times), list(rows))
     ax.set_xlabel("Time")
     start = "first shape" if reference is None else "reference"
-    _add_scale(ax, scale, label or f"Distance from {start}", distances)
+    measure = "Outward" if signed else "Distance"
+    _add_scale(ax, scale, label or f"{measure} from {start}", distances)
     return ax
 
 
+def plot_deformation(
+    shape: Array,
+    reference: Array,
+    faces: Array = None,
+    *,
+    magnification: float = 1.0,
+    names: Sequence[str] | None = None,
+    label: str = "Distance from reference",
+    view: View | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a planar shape on a grid that is square on a reference shape.
+
+    The grid is bent by the thin-plate spline between the two (Bookstein 1989).
+
+    Parameters
+    ----------
+    shape, reference : array-like, shape=[k_landmarks, 2]
+        Aligned shapes, such as two of a model's predictions.
+    faces : array of int, shape=[n_links, 2], optional
+    magnification : float
+        Exaggerates the change of shape. The colours keep the true distances.
+    names : sequence of str, optional
+        To write beside the landmarks.
+    label : str
+        Of the colour bar.
+    view : View, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
+    """
+    shape, reference = checked_shapes(shape, ()), checked_shapes(reference, ())
+    if shape.shape != reference.shape or shape.shape[1] != 2:
+        raise ValueError(
+            "A grid needs two planar shapes with the same landmarks; got "
+            f"{shape.shape} and {reference.shape}."
+        )
+    matrix = (view or View()).matrix(reference)
+    start = reference @ matrix
+    end = start + magnification * (shape - reference) @ matrix
+    montage = Montage(end[None, None], faces)
+    distances = np.linalg.norm(shape - reference, axis=1)
+    ax, scale = axes_for(ax, montage.figure_size), color_scale(distances)
+    montage.draw(ax, _rgba(scale, distances[None, None]), start)
+    lines = [montage.place(line) for line in _bent_grid(start[:, :2], end[:, :2])]
+    ax.add_collection(LineCollection(lines, colors="#A9B4C0", lw=0.5, zorder=0.5))
+    if names is not None:
+        montage.label(ax, names)
+    _add_scale(ax, scale, label, distances)
+    return ax
+
+
+def _bent_grid(start: Array, end: Array) -> list[Array]:
+    """Return the lines of a square grid about some landmarks, once they have moved."""
+    step = np.ptp(start, axis=0).max() / _GRID_CELLS
+    counts = np.ceil(np.ptp(start, axis=0) / step).astype(int) + 2
+    corner = (start.min(axis=0) + start.max(axis=0) - step * counts) / 2
+    # Four pieces to a cell make its sides look curved.
+    nodes = np.stack(np.indices(4 * counts + 1), axis=-1) * step / 4 + corner
+    # The slight smoothing lets two landmarks coincide.
+    spline = RBFInterpolator(start / step, end, smoothing=1e-9)
+    bent = spline(nodes.reshape(-1, 2) / step).reshape(nodes.shape)
+    return [*bent[::4], *bent.swapaxes(0, 1)[::4]]
+
+
 def plot_covariate_grid(
-    model: Any,
+    model: HierarchicalGeodesicPolynomialModel,
     columns: Hashable,
     rows: Hashable | None = None,
     faces: Array = None,
@@ -164,6 +269,10 @@ def plot_covariate_grid(
         The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     known, names = model.covariates_, [columns] if rows is None else [rows, columns]
     if len(set(names) & set(known)) < len(names):
@@ -190,11 +299,11 @@ def plot_covariate_grid(
     distances = np.linalg.norm(points - middle, axis=-1)
 
     matrix = (view or View()).matrix(middle)
-    sheet = Sheet(points @ matrix, faces, headroom=0.14)
+    montage = Montage(points @ matrix, faces, headroom=0.14)
     # A wild extrapolation must not wash out the colours of the supported cells.
     scale = color_scale(distances[counts > 0] if counts.any() else distances, vmax)
-    ax = axes_for(ax, sheet.figure_size)
-    sheet.draw(ax, _rgba(scale, distances), middle @ matrix)
+    ax = axes_for(ax, montage.figure_size)
+    montage.draw(ax, _rgba(scale, distances), middle @ matrix)
     _mark_support(ax, counts)
     _name_cells(ax, shown[columns], shown.get(rows, [""]))
     ax.set(xlabel=literal(columns), ylabel="" if rows is None else literal(rows))
@@ -203,7 +312,7 @@ def plot_covariate_grid(
 
 
 def plot_significance(
-    result: Any,
+    result: LandmarkMap,
     faces: Array = None,
     *,
     alpha: float = 0.05,
@@ -231,33 +340,38 @@ def plot_significance(
         The top of the colour scale, for figures that are to share one.
     view : View, optional
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does; got {alpha}.")
     shape, view = checked_shapes(result.shape, ()), view or View()
     turns = [0, 90, 180, 270] if shape.shape[1] == 3 else [0]
     views = [replace(view, azimuth=view.azimuth + turn) for turn in turns]
-    sheet = Sheet(np.array([[shape @ each.matrix(shape) for each in views]]), faces)
+    montage = Montage(np.array([[shape @ each.matrix(shape) for each in views]]), faces)
     effect, is_significant = size * np.asarray(result.effect), result.pvalues <= alpha
-    ax, scale = axes_for(ax, sheet.figure_size), color_scale(effect, vmax)
+    ax, scale = axes_for(ax, montage.figure_size), color_scale(effect, vmax)
     colors = scale.to_rgba(np.where(is_significant, effect, np.nan))
-    sheet.draw(ax, np.broadcast_to(colors, (1, len(turns), *colors.shape)))
+    montage.draw(ax, np.broadcast_to(colors, (1, len(turns), *colors.shape)))
     if len(turns) > 1:
         _name_cells(ax, [f"{turn}°" for turn in turns], [""])
     ax.set_xlabel(
         f"{is_significant.sum()} of {len(shape)} points have family-wise "
-        f"$p$ ≤ {alpha:g}; the rest are grey"
+        f"p ≤ {alpha:g}; the rest are grey"
     )
     _add_scale(ax, scale, label, effect)
     return ax
 
 
-def _add_scale(ax: Axes, scale: Any, label: str, values: Array) -> None:
-    is_clipped = np.any(values > scale.get_clim()[1])
-    add_colorbar(ax, scale, label, extend="max" if is_clipped else "neither")
+def _add_scale(ax: Axes, scale: ScalarMappable, label: str, values: Array) -> None:
+    is_clipped = np.any((values < scale.get_clim()[0]) | (values > scale.get_clim()[1]))
+    ends = "both" if scale.get_clim()[0] < 0 else "max"
+    add_colorbar(ax, scale, label, extend=ends if is_clipped else "neither")
 
 
-def _rgba(scale: Any, values: Array) -> Array:
+def _rgba(scale: ScalarMappable, values: Array) -> Array:
     # A mappable would take an array of three axes for an image.
     return scale.to_rgba(values.ravel()).reshape(*values.shape, 4)
 
@@ -271,7 +385,7 @@ def _rounded(times: Array) -> list[Any]:
 
 
 def _name_cells(ax: Axes, columns: Sequence[Any], rows: Sequence[Any]) -> None:
-    across = [fill(literal(name), 10, break_long_words=False) for name in columns]
+    across = [fill(literal(name, 40), 10) for name in columns]
     ax.set_xticks(range(len(columns)), across, size="small")
     down = [fill(literal(name), 16) for name in rows]
     ax.set_yticks(-np.arange(len(rows)), down, size="small")

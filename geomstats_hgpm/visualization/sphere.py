@@ -47,6 +47,10 @@ def plot_sphere(
     zoom : bool
         Whether to crop the globe to the data, and label latitudes and longitudes.
     ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
     """
     lines = {name: _as_curves(name, each) for name, each in (curves or {}).items()}
     dots = {name: _on_sphere(name, each) for name, each in (points or {}).items()}
@@ -55,11 +59,11 @@ def plot_sphere(
     drawn = np.vstack(
         [*(one for each in lines.values() for one in each), *dots.values()]
     )
-    frame = _facing(drawn.mean(axis=0) if center is None else np.asarray(center, float))
+    basis = _facing(drawn.mean(axis=0) if center is None else np.asarray(center, float))
     ax = axes_for(ax, (4.8, 5.0))
     ax.add_patch(Circle((0, 0), 1, facecolor="#F5F7FA", edgecolor=GREY, zorder=0))
-    window = _window(drawn @ frame) if zoom else np.array([[-1.02] * 2, [1.02] * 2])
-    _draw_graticule(ax, frame, window, zoom)
+    window = _window(drawn @ basis) if zoom else np.array([[-1.02] * 2, [1.02] * 2])
+    _draw_graticule(ax, basis, window, zoom)
 
     entries: dict[str, Artist] = {}
     colors = cycle(color for color in PALETTE if color != RED)
@@ -68,13 +72,13 @@ def plot_sphere(
         if len(group) <= _FEW_CURVES:
             style = {"color": next(colors), "lw": 1.8, "zorder": 3}
         broken = np.vstack([np.vstack([one, [np.nan] * 3]) for one in group])
-        entries[name] = _draw(ax, broken @ frame, **style)
+        entries[name] = _draw(ax, broken @ basis, **style)
     for index, (name, each) in enumerate(dots.items()):
         style = series_style(index) | {"color": next(colors) if index else RED}
         size = np.clip(40 / len(each) ** 0.5, 2.5, 6)
         style = {"ms": size, "mec": "white", "mew": size / 12} | style
         entries[name] = _draw(
-            ax, each @ frame, ls="", zorder=4 + 1 / (index + 1), **style
+            ax, each @ basis, ls="", zorder=4 + 1 / (index + 1), **style
         )
     ax.set(xlim=window[:, 0], ylim=window[:, 1], aspect=1, xticks=[], yticks=[])
     ax.spines[:].set(visible=zoom, color=GREY)
@@ -126,7 +130,7 @@ def _sides(seen: Array) -> tuple[Array, Array]:
     return seen[:, 2] >= 0, seen[:, 2] < 0
 
 
-def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> None:
+def _draw_graticule(ax: Axes, basis: Array, window: Array, labelled: bool) -> None:
     span = min(np.degrees(np.ptp(window, axis=0).max()), 120)
     ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, span)
     step, sweep = ticks[1] - ticks[0], np.linspace(-1, 1, int(36000 / span))
@@ -134,7 +138,7 @@ def _draw_graticule(ax: Axes, frame: Array, window: Array, labelled: bool) -> No
     parallels = [(at, "SN", _at(at, 180 * sweep)) for at in _multiples(step, 89)]
     meridians = [(at, "WE", _at(90 * sweep, at)) for at in _multiples(step, 180)]
     for angle, signs, line in parallels + meridians:
-        seen = line @ frame
+        seen = line @ basis
         flat = np.where(_sides(seen)[0][:, None], seen[:, :2], np.nan)
         is_inside = ((flat > inner[0]) & (flat < inner[1])).all(axis=1)
         if is_inside.any():

@@ -15,7 +15,9 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 # Okabe and Ito's colours stay distinct under every common colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED, GREY, DARK = PALETTE[0], PALETTE[1], "#B4B4B4", "#333333"
-COLORMAP = "viridis"
+COLORMAP, SIGNED_COLORMAP = "viridis", "RdBu_r"
+# With more dots than this, a vector image is larger and slower than a raster.
+MOST_DOTS = 500
 
 _MARKERS = "os^DvPX<"
 
@@ -43,9 +45,15 @@ def show(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
 
 
-def literal(value: Any) -> str:
-    """Return a user's label in a form that matplotlib does not read as a formula."""
-    return show(value).replace("$", r"\$")
+def shortened(value: Any, width: int) -> str:
+    """Cut the middle out of a long label, as labels often differ only at one end."""
+    text, half = show(value), (width - 1) // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[-half:]}"
+
+
+def literal(value: Any, width: int = 44) -> str:
+    """Return a user's label in a form that fits, and that matplotlib reads as no formula."""
+    return shortened(value, width).replace("$", r"\$")
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -66,7 +74,7 @@ def add_legend(ax: Axes, entries: Mapping[Any, Artist], **options: Any) -> None:
         **options,
     )
     for text, label in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(literal(label))
+        text.set_text(literal(label, 32))
     # One line or dot is lost at the opacity that suits a thousand.
     for handle in legend.legend_handles:
         if handle is not None and not isinstance(handle, Patch):
@@ -81,6 +89,6 @@ def add_colorbar(ax: Axes, colors: ScalarMappable, label: str, **options: Any) -
     inches_by_share = blended_transform_factory(corner, ax.transAxes)
     slot = ax.inset_axes((0.12, 0.05, 0.11, 0.9), transform=inches_by_share)
     bar = figure.colorbar(
-        colors, cax=slot, label=fill(literal(label), width), **options
+        colors, cax=slot, label=fill(literal(label, 80), width), **options
     )
     bar.ax.spines["outline"].set_visible(False)

@@ -10,12 +10,14 @@ from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from geomstats_hgpm import visualization as viz
 from geomstats_hgpm.datasets import GRADES
 from geomstats_hgpm.inference import Band
+from geomstats_hgpm.visualization.surfaces import outward_part
 
 VIRIDIS = matplotlib.colormaps["viridis"]
 KITE = np.array([[0.0, 0.0], [2.0, 1.0], [0.0, 4.0], [-1.0, 1.0]])
@@ -245,3 +247,50 @@ def test_bad_input_is_named(ax, scores, graded_model):
     ]:
         with pytest.raises(ValueError, match=message):
             plot(*arguments, ax=ax)
+
+
+def two_globes():
+    points = np.random.default_rng(0).normal(size=(60, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    faces = ConvexHull(points).simplices
+    return np.vstack([points, points + 5]), np.vstack([faces, faces + 60]), points
+
+
+@given(st.integers(0, 1000))
+def test_outward_is_outward_however_the_triangles_are_wound(seed):
+    shape, faces, radii = two_globes()
+    faces = np.random.default_rng(seed).permuted(faces, axis=1)
+    heights = outward_part(np.vstack([radii, -radii]), shape, faces)
+    np.testing.assert_allclose(heights, np.repeat([1, -1], 60), atol=0.2)
+
+
+def test_a_bulge_is_red_and_a_dent_is_blue(ax):
+    shape, faces, radii = two_globes()
+    moved = shape + 0.01 * np.vstack([radii, -radii])
+    viz.plot_shapes_over_time(
+        [moved], [0], faces, reference=shape, signed=True, magnification=20, ax=ax
+    )
+    colors = ax.collections[0].get_facecolor()
+    assert np.sign(colors[:, 0] - colors[:, 2]).tolist() == [1] * 60 + [-1] * 60
+    assert ax.child_axes[0].get_ylim() == pytest.approx((-0.01, 0.01), rel=0.01)
+
+
+def test_a_magnified_shear_tilts_the_grid_and_keeps_the_true_distances(ax):
+    sheared = KITE + np.outer(KITE[:, 1], [0.05, 0])
+    viz.plot_deformation(sheared, KITE, magnification=4, names="abcd", ax=ax)
+    render(ax)
+    lines = [ax.transData.transform(line) for line in ax.collections[-1].get_segments()]
+    upright, level = np.diff(lines[0], axis=0).T, np.diff(lines[-1], axis=0).T
+    np.testing.assert_allclose(upright[0] / upright[1], 0.2, atol=1e-6)
+    np.testing.assert_allclose(level[1], 0, atol=1e-6)
+    assert ax.child_axes[0].get_ylim() == pytest.approx((0, 0.2))
+    assert [text.get_text() for text in ax.texts] == list("abcd")
+
+
+def test_a_tract_is_shaded_along_its_significant_stretches(ax):
+    viz.plot_tract({"a": np.arange(6)}, [0.01, 0.05, 0.2, 0.2, 0.01, 0.06], ax=ax)
+    corners = [
+        patch.get_patch_transform().transform(patch.get_path().vertices)
+        for patch in ax.patches
+    ]
+    assert [set(each[:, 0]) for each in corners] == [{0.5, 2.5}, {4.5, 5.5}]
