@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,3 +27,12 @@ def data_dir():
     if not folder:
         pytest.skip("GEOMSTATS_HGPM_TEST_DATA does not name the folder of outside data")
     return Path(folder)
+
+
+@pytest.fixture
+def public_data(data_dir, tmp_path, monkeypatch):
+    """Let the fetch functions find their files in a cache, with no download."""
+    cache = tmp_path / "cache"
+    script = Path(__file__).parents[1] / ".ci" / "seed_cache.py"
+    subprocess.run([sys.executable, script, data_dir, cache], check=True)
+    monkeypatch.setenv("GEOMSTATS_HGPM_DATA", str(cache))

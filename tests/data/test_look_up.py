@@ -18,7 +18,7 @@ def test_an_age_is_refused_by_a_model_fitted_on_dates(model):
     rows = pd.DataFrame({"subject": "2", "time": [2020.0, 75.0], "group": 0})
     with pytest.raises(ValueError, match=r"time 75 in row 1 .* 2014\.\d+ to 203"):
         model.predict(rows)
-    with pytest.raises(ValueError, match="Every visit.*has a time far"):
+    with pytest.raises(ValueError, match=r"Every visit.*has a time far"):
         model.personalize(rows[1:].assign(subject="new"), [25.0])
     assert np.isfinite(model.predict(rows.assign(time=2050.0), "population")).all()
 

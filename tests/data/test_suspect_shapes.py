@@ -74,7 +74,7 @@ def test_personalizing_leaves_out_a_newcomers_wrong_visits(cohort, kind):
 def test_a_newcomer_with_no_sound_visit_is_refused(cohort):
     model = Model(ProcrustesShapeSpace(200, 3)).fit(cohort.table, cohort.points)
     order = np.random.default_rng(0).permutation(200)
-    with pytest.raises(ValueError, match="Every visit.*out of correspondence"):
+    with pytest.raises(ValueError, match=r"Every visit.*out of correspondence"):
         model.personalize(cohort.table[:1], cohort.points[:1, order])
 
 
