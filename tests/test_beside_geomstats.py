@@ -18,8 +18,12 @@ from geomstats_hgpm import (
 )
 from geomstats_hgpm.geometry.dispatch import geometry_of
 
-# FrechetMean's default tolerance grows with the dimension.
-EPSILON = 1e-20
+
+def precise_mean(space, points):
+    estimator = FrechetMean(space)
+    # The default tolerance grows with the dimension.
+    estimator.optimizer.epsilon = 1e-20
+    return estimator.fit(points).estimate_
 
 
 @pytest.fixture(
@@ -50,7 +54,7 @@ def two_groups(space, rng, size):
 
 def test_frechet_mean_equals_a_regression_of_degree_zero(space, rng):
     shapes = space.align(two_groups(space, rng, 20)[0])
-    mean = FrechetMean(space).set(epsilon=EPSILON).fit(shapes).estimate_
+    mean = precise_mean(space, shapes)
     ours = GeodesicPolynomialRegression(space, degree=0).fit(np.arange(20), shapes)
     assert space.belongs(mean)
     assert space.metric.dist(mean, ours.intercept_) < 1e-7
@@ -87,7 +91,7 @@ def test_fitted_anchors_go_straight_into_geomstats(space, rng):
     anchors = model.fit(table, raw).subject_intercepts_
     groups = groups[model.subjects_]
 
-    mean = FrechetMean(space).set(epsilon=EPSILON).fit(anchors).estimate_
+    mean = precise_mean(space, anchors)
     labels = RiemannianKMeans(space, n_clusters=2, tol=1e-6).fit(anchors).labels_
     scores = TangentPCA(space, n_components=1).fit_transform(anchors)[:, 0]
 

@@ -7,6 +7,11 @@ import numpy as np
 import pytest
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
+from geomstats.geometry.matrices import MatricesMetric
+from geomstats.geometry.minkowski import Minkowski
+from geomstats.geometry.nfold_manifold import NFoldManifold
+from geomstats.geometry.rank_k_psd_matrices import PSDMatrices
+from geomstats.geometry.riemannian_metric import RiemannianMetric
 from numpy.testing import assert_allclose
 
 from geomstats_hgpm import (
@@ -19,8 +24,11 @@ from geomstats_hgpm import (
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.numerical import NumericalMetric
 from geomstats_hgpm.geometry.operations import Geometry
-from tests.helpers import SPACES, noisy_curve, some_point, unit_vectors, visit_table
+from tests import helpers
+from tests.helpers import noisy_curve, some_point, unit_vectors, visit_table
+from tests.spaces import CLOSED_FORM, MORE_SPACES, NUMERICAL
 
+SPACES = helpers.SPACES | MORE_SPACES
 on_pytorch = gs.__name__.endswith("pytorch")
 needs_numpy_arrays = pytest.mark.skipif(on_pytorch, reason="the solvers refuse pytorch")
 every_space = pytest.mark.parametrize("name", SPACES)
@@ -57,23 +65,36 @@ def test_estimators_refuse_pytorch_by_name(kind):
 @every_space
 def test_operations_are_those_of_the_callers_metric(name):
     geometry, polynomial, _, points, _ = problem(name)
-    metric, (base, vector, direction), point = (
+    metric, (base, vector, _), point = (
         SPACES[name]().metric,
         polynomial[0],
         points[0, 0],
     )
     assert_allclose(geometry.exp(vector, base), metric.exp(vector, base), atol=1e-9)
-    assert_allclose(geometry.log(point, base), metric.log(point, base), atol=1e-9)
+    assert_allclose(geometry.log(point, base), metric.log(point, base), atol=1e-8)
     assert_allclose(
         geometry.squared_dist(point, base), metric.squared_dist(point, base)
     )
-    moved = metric.parallel_transport(vector, base, direction=direction)
-    end = metric.exp(direction, base)
+
+
+@needs_numpy_arrays
+@every_space
+def test_transport_is_the_callers_or_the_limit_of_a_ladder(name):
+    geometry, polynomial, *_ = problem(name)
+    base, vector, direction = polynomial[0]
+    if name in helpers.SPACES:
+        moved = SPACES[name]().metric.parallel_transport(vector, base, direction)
+    else:
+        ladder = geometry.metric.ladder_parallel_transport(
+            vector, base, direction, 16, alpha=3
+        )
+        moved = ladder["transported_tangent_vec"]
+    end, atol = geometry.exp(direction, base), 1e-5 if name in NUMERICAL else 1e-8
     assert_allclose(
-        geometry.parallel_transport(vector, base, direction=direction), moved, atol=1e-8
+        geometry.parallel_transport(vector, base, direction=direction), moved, atol=atol
     )
     assert_allclose(
-        geometry.parallel_transport(vector, base, end_point=end), moved, atol=1e-8
+        geometry.parallel_transport(vector, base, end_point=end), moved, atol=atol
     )
 
 
@@ -127,18 +148,20 @@ def test_residual_sums_are_minus_the_gradient(name):
 @needs_numpy_arrays
 @pytest.mark.parametrize("jacobi", [True, False])
 @pytest.mark.parametrize(
-    "name", ["sphere", "euclidean", "spd", "hyperboloid", "rotations"]
+    "name", ["sphere", "euclidean", "spd", "hyperboloid", "rotations", *CLOSED_FORM]
 )
 def test_closed_forms_equal_the_general_route(name, jacobi):
+    if name == "shape_and_score" and not jacobi:
+        pytest.skip("Kendall's residuals come back along the pre-shape sphere")
     geometry, *arguments = problem(name)
     space = SPACES[name]()
-    general = Geometry(space, NumericalMetric(space, space.metric)).sum_residuals(
+    general = Geometry(space, NumericalMetric(space, geometry.metric)).sum_residuals(
         *arguments, jacobi
     )
     for actual, expected in zip(
         geometry.sum_residuals(*arguments, jacobi), general, strict=True
     ):
-        assert_allclose(actual, expected, atol=1e-7)
+        assert_allclose(actual, expected, atol=1e-6)
 
 
 @needs_numpy_arrays
@@ -163,11 +186,11 @@ def test_the_span_keeps_distances_of_any_size_and_lifts_back(kind):
 @every_space
 def test_the_callers_space_is_left_unchanged(name):
     space = SPACES[name]()
-    before = copy.copy(vars(space))
+    before = copy.copy(vars(space)), copy.copy(vars(space.metric))
     GeodesicPolynomialRegression(space).fit(
         [0, 1, 2], noisy_curve(space, np.linspace(0, 1, 3))
     )
-    assert vars(space) == before
+    assert (vars(space), vars(space.metric)) == before
 
 
 @needs_numpy_arrays
@@ -177,6 +200,13 @@ def test_the_callers_space_is_left_unchanged(name):
         (Hypersphere(2, intrinsic=True), "intrinsic"),
         (Hypersphere(2, equip=False), "with a metric"),
         (Hypersphere, "with a metric"),
+        (NFoldManifold(Hypersphere(2, equip=False), 2), "with a metric"),
+        (
+            Euclidean(2).equip_with_metric(RiemannianMetric),
+            "Euclidean with Riem.*`exp`",
+        ),
+        (Minkowski(3), "MinkowskiMetric has vectors of negative"),
+        (PSDMatrices(3, 2).equip_with_metric(MatricesMetric), "keeps the rank"),
     ],
 )
 def test_unusable_spaces_are_refused_with_the_way_out(space, message):

@@ -13,6 +13,7 @@ from geomstats.learning.geodesic_regression import GeodesicRegression
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.interpolate import BSpline, CubicSpline
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -21,7 +22,13 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import PolynomialFeatures
 
 from geomstats_hgpm import GeodesicPolynomialRegression as Regression
-from geomstats_hgpm import KendallShapeSpace, ProcrustesShapeSpace, read_cohort
+from geomstats_hgpm import (
+    KendallShapeSpace,
+    ProcrustesShapeSpace,
+    load_model,
+    read_cohort,
+    save_model,
+)
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from tests.helpers import SPACES, noisy_curve, repose
 
@@ -254,6 +261,59 @@ def test_a_product_is_fitted_factor_by_factor(space):
     parts = [Regression(Hypersphere(2)).fit(TIMES, curve) for curve in curves]
     assert_allclose(whole.coef_[0], [part.coef_[0] for part in parts], atol=1e-12)
     assert_allclose(whole.error_, sum(part.error_ for part in parts))
+
+
+@pytest.mark.parametrize("period", [None, 12.0])
+def test_splines_in_flat_space_are_scipys_least_squares_splines(period):
+    times, rng = np.linspace(2, 14, 41)[:-1], np.random.default_rng(0)
+    values = np.sin(times * np.pi / 6) + rng.normal(0, 0.1, 40)
+    model = Regression(Euclidean(1), 3, time_basis="spline", period=period).fit(
+        times, values
+    )
+    if period:
+        knots = times.mean() + np.linspace(0, period, 5)
+        unit = np.eye(4)[[0, 1, 2, 3, 0]]
+        basis = CubicSpline(knots, unit, bc_type="periodic")(times)
+    else:
+        knots = np.r_[
+            [times[0]] * 3, np.linspace(times[0], times[-1], 5), [times[-1]] * 3
+        ]
+        basis = BSpline.design_matrix(times, knots, 3).toarray()
+    expected = basis @ np.linalg.lstsq(basis, values, rcond=None)[0]
+    assert_allclose(model.predict(times)[:, 0], expected, atol=1e-10)
+
+
+def test_harmonics_recover_a_cycle_on_the_sphere_and_are_saved(tmp_path):
+    sphere, months = Hypersphere(2), pd.DataFrame({"month": np.arange(12.0)})
+    angles = months.to_numpy() * np.pi / 6
+    vectors = np.hstack([0.5 * np.sin(angles), 0.2 * np.cos(2 * angles), 0 * angles])
+    cycle = sphere.metric.exp(vectors, np.eye(3)[2])
+    model = Regression(sphere, 2, center_X=False, time_basis="periodic", period=12)
+    save_model(model.fit(months, cycle), tmp_path / "cycle.hgpm")
+    model = load_model(tmp_path / "cycle.hgpm")
+    assert model.term_names_ == [
+        "sin1(month)",
+        "cos1(month)",
+        "sin2(month)",
+        "cos2(month)",
+    ]
+    assert_allclose(model.coef_[[0, 3]], [[0.5, 0, 0], [0, 0.2, 0]], atol=1e-9)
+    assert_allclose(model.predict(months + 36), cycle, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("settings", "n_predictors", "message"),
+    [
+        ({"time_basis": "spline"}, 2, "one predictor"),
+        ({"time_basis": "periodic"}, 1, "period must be"),
+        ({"period": 12}, 1, "period needs"),
+        ({"time_basis": "wavelet"}, 2, "time_basis"),
+    ],
+)
+def test_a_basis_that_cannot_work_is_refused(settings, n_predictors, message):
+    values = np.random.default_rng(0).random((20, n_predictors))
+    with pytest.raises(ValueError, match=message):
+        Regression(Euclidean(1), **settings).fit(values, values[:, 0])
 
 
 SHAPES = noisy_curve(KendallShapeSpace(5, 3), TIMES)
