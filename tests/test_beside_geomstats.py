@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-from geomstats.learning.frechet_mean import FrechetMean
+from geomstats.learning.frechet_mean import FrechetMean, GradientDescent
 from geomstats.learning.kmeans import RiemannianKMeans
 from geomstats.learning.pca import TangentPCA
 from sklearn.metrics import adjusted_rand_score
@@ -20,10 +20,8 @@ from geomstats_hgpm.geometry.dispatch import geometry_of
 
 
 def precise_mean(space, points):
-    estimator = FrechetMean(space)
-    # The default tolerance grows with the dimension.
-    estimator.optimizer.epsilon = 1e-20
-    return estimator.fit(points).estimate_
+    # FrechetMean's own search, whose default tolerance grows with the dimension.
+    return GradientDescent(epsilon=1e-20).minimize(space, points)
 
 
 @pytest.fixture(
@@ -58,6 +56,7 @@ def test_frechet_mean_equals_a_regression_of_degree_zero(space, rng):
     ours = GeodesicPolynomialRegression(space, degree=0).fit(np.arange(20), shapes)
     assert space.belongs(mean)
     assert space.metric.dist(mean, ours.intercept_) < 1e-7
+    assert space.metric.dist(FrechetMean(space).fit(shapes).estimate_, mean) < 1e-2
 
 
 def test_tangent_pca_gives_arc_length_along_a_geodesic(space, rng):

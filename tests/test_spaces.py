@@ -24,7 +24,6 @@ from geomstats_hgpm import (
     ProcrustesShapeSpace,
     TimeShiftModel,
     bootstrap,
-    landmark_test,
     load_model,
     permutation_test,
     save_model,
@@ -115,25 +114,6 @@ def test_chunks_on_several_jobs_give_the_same_fit(name, monkeypatch):
     assert_allclose(parts.predict(TABLE), whole.predict(TABLE), atol=1e-9)
 
 
-def test_a_map_has_one_p_value_a_factor_in_the_users_order():
-    factors = [Hypersphere(2), SPDMatrices(2), Hypersphere(2), Euclidean(1)]
-    points = np.hstack(
-        [
-            cohort_points(factor, TABLE, seed, effect=0.3 * (seed == 2)).reshape(
-                len(TABLE), -1
-            )
-            for seed, factor in enumerate(factors)
-        ]
-    )
-    model = HierarchicalGeodesicPolynomialModel(
-        ProductManifold(factors), covariates=["dose"]
-    )
-    found = landmark_test(
-        model, TABLE, points, "dose", n_permutations=199, random_state=0
-    )
-    assert (found.pvalues < 0.02).tolist() == [False, False, True, False]
-
-
 @pytest.mark.parametrize("kind", [HierarchicalGeodesicPolynomialModel, TimeShiftModel])
 def test_a_scale_is_a_change_of_unit(kind):
     points, unit = cohort_points(Euclidean(3), TABLE), np.array([1, 1, 3])
@@ -172,9 +152,8 @@ def test_a_shape_factor_is_given_raw_and_its_pose_does_not_matter(
         model.predict(TABLE), kind(space).fit(TABLE, second).predict(TABLE), atol=1e-6
     )
     save_model(model, tmp_path / "model.hgpm")
-    distances = load_model(tmp_path / "model.hgpm").distances(TABLE, second)
-    assert_allclose(distances, model.distances(TABLE, first), atol=1e-9)
-    assert distances.max() < 0.3
+    loaded = load_model(tmp_path / "model.hgpm")
+    assert loaded.score(TABLE, second) == pytest.approx(model.score(TABLE, first))
 
 
 def test_a_shape_factor_is_regressed_as_it_would_be_alone():

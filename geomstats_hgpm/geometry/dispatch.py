@@ -1,5 +1,6 @@
 """The one place that asks which space it has, and finds the metric to use for it."""
 
+import io
 import math
 import pickle
 from collections.abc import Callable, Hashable
@@ -164,6 +165,8 @@ def _shapes(space: Manifold, metric: RiemannianMetric, is_stock: bool) -> Geomet
     is_ours = isinstance(space, ShapeSpace)
     is_quotient = isinstance(metric, KendallShapeMetric)
     is_round = is_stock and (is_quotient or isinstance(metric, PreShapeMetric))
+    adapter: type[SphereGeometry]
+    own: ShapeSpace
     if is_quotient or isinstance(space, KendallShapeSpace):
         adapter, own = KendallGeometry, KendallShapeSpace(*space.shape)
     else:
@@ -219,12 +222,16 @@ def _n_fold(space: Manifold, metric: RiemannianMetric) -> Geometry:
 
 def _fingerprint(space: Manifold, metric: RiemannianMetric) -> Hashable:
     """Return a key that two factors share only if they are the same but for a scale."""
-    state = [
-        (type(each), {k: v for k, v in vars(each).items() if v is not link})
-        for each, link in ((space, space.metric), (metric, space))
-    ]
+    own = {id(space): "space", id(space.metric): "metric", id(metric): "metric"}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> str | None:
+            return own.get(id(part))
+
+    buffer = io.BytesIO()
     try:
-        return pickle.dumps(state)
+        Pickler(buffer).dump([(type(each), vars(each)) for each in (space, metric)])
+        return buffer.getvalue()
     except (pickle.PicklingError, AttributeError, TypeError):
         return id(metric)
 
@@ -233,8 +240,10 @@ def _product(space: Manifold, metric: RiemannianMetric) -> Geometry:
     metrics, scales = zip(*map(_unscaled_metric, space.factors), strict=True)
     starts = np.cumsum([0, *(math.prod(each.shape) for each in space.factors)])
     kinds: dict[Hashable, list[int]] = {}
-    for number, pair in enumerate(zip(space.factors, metrics, strict=True)):
-        kinds.setdefault(_fingerprint(*pair), []).append(number)
+    distinct = {id(pair[0]): pair for pair in zip(space.factors, metrics, strict=True)}
+    keys = {key: _fingerprint(*pair) for key, pair in distinct.items()}
+    for number, factor in enumerate(space.factors):
+        kinds.setdefault(keys[id(factor)], []).append(number)
     factors = []
     for numbers in map(np.array, kinds.values()):
         geometry = _adapt(space.factors[numbers[0]], metrics[numbers[0]])

@@ -20,7 +20,12 @@ from sklearn.utils.validation import check_is_fitted
 from geomstats_hgpm._checks import check_choice, check_count
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.observations import column_names, in_fitted_order, observe
+from geomstats_hgpm.data.observations import (
+    check_row_order,
+    column_names,
+    in_fitted_order,
+    observe,
+)
 from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.bases import Harmonics, Monomials, Splines, first_dependent
@@ -246,6 +251,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         self : GeodesicPolynomialRegression
         """
         geometry, values = geometry_of(self.space), check_predictors(X)
+        check_row_order(X, y)
         weights = _check_weights(weights, len(values))
         observations = observe(geometry, y, n_rows=len(values), weights=weights)
         design = self._learn_terms(values, weights, column_names(X))
@@ -369,6 +375,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         r_squared : float
         """
         geometry, predicted = geometry_of(self.space), self.predict(X)
+        check_row_order(X, y)
         y = in_fitted_order(y, self.fit_.y_columns, "y")
         seen = observe(geometry, y, reference=self.reference_, n_rows=len(predicted))
         return r_squared(
