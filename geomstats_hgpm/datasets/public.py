@@ -11,7 +11,7 @@ import pandas as pd
 from geomstats_hgpm._extras import require
 from geomstats_hgpm.data.cohort import Cohort
 from geomstats_hgpm.io.files import PathLike
-from geomstats_hgpm.io.shapes.files import read_shape
+from geomstats_hgpm.io.shapes.formats import read_shape
 
 CACHE_VARIABLE = "GEOMSTATS_HGPM_DATA"
 

@@ -11,7 +11,8 @@ from geomstats_hgpm.io.export import (
 )
 from geomstats_hgpm.io.files import safe_name, safe_names
 from geomstats_hgpm.io.persistence.archive import load_extras, load_model, save_model
-from geomstats_hgpm.io.shapes.files import ShapeFiles, read_shape
+from geomstats_hgpm.io.shapes.files import ShapeFiles
+from geomstats_hgpm.io.shapes.formats import read_shape
 from geomstats_hgpm.io.shapes.shape import Shape
 from geomstats_hgpm.io.tables.cohort import read_cohort, read_table
 from geomstats_hgpm.io.tables.columns import find_column

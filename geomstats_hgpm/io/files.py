@@ -15,6 +15,33 @@ PathLike: TypeAlias = str | os.PathLike[str]
 GIB = 2**30
 _PLAIN_NAME = re.compile(r"[a-z0-9]([\w.-]{0,78}[a-z0-9])?", re.IGNORECASE | re.ASCII)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_KINDS = {
+    suffix: kind
+    for kind, suffixes in {
+        "a workbook that is not .xlsx": ".xls .xlsb .ods .numbers",
+        "an R data file": ".rds .rda .rdata",
+        "a MATLAB file": ".mat",
+        "a NumPy file": ".npy .npz",
+        "a Python pickle": ".pkl .pickle",
+        "an HDF5 file": ".h5 .hdf5",
+        "a Feather file": ".feather .arrow",
+        "a JSON file": ".json",
+        "a database": ".db .sqlite .mdb .accdb",
+        "a document": ".pdf .doc .docx .rtf .html",
+        "an archive": ".tar .tgz .7z .rar .zst .mrb",
+        "a saved model": ".hgpm",
+        "an image": ".nii .nrrd .nhdr .mha .mhd .mgz .dcm .vti .png .jpg .tif .tiff",
+        "an OFF mesh": ".off",
+        "a MeshLab list of picked points": ".pp",
+        "a Landmark Editor file": ".pts",
+    }.items()
+    for suffix in suffixes.split()
+}
+
+
+def kind_of(path: Path) -> str | None:
+    """Say what a file that is not read is, if its name tells."""
+    return _KINDS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
 def check_size(n_bytes: int, limit: int, advice: str) -> None:

@@ -1,12 +1,14 @@
 """Mesh files, with their vertices in the order in which they were saved."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 
@@ -23,19 +25,19 @@ def read_legacy_vtk(path: Path) -> list[Shape]:
     """Read a .vtk file of any version, ASCII or binary."""
     content = path.read_bytes()
     check_legacy_vtk(content)
-    return [_in_lps(_read_with_vtk(path), content)]
+    return [_read_with_vtk(path, _stated_system(content))]
 
 
 def read_xml_vtk(path: Path) -> list[Shape]:
     """Read a .vtp or .vtu file."""
-    return [_read_with_vtk(path)]
+    return [_read_with_vtk(path, None)]
 
 
 def read_ply(path: Path) -> list[Shape]:
     """Read a .ply file, ASCII or binary."""
     content = path.read_bytes()
     check_ply(content)
-    return [_in_lps(_read_with_vtk(path), content)]
+    return [_read_with_vtk(path, _stated_system(content))]
 
 
 def read_obj(path: Path) -> list[Shape]:
@@ -57,7 +59,45 @@ def read_obj(path: Path) -> list[Shape]:
         raise ValueError(f"{DAMAGED} ({error})") from None
     if b"-" in polygons and content.rfind(b"\nv ") > content.find(b"\nf "):
         raise ValueError("It has several parts with relative indices. Save it as one.")
-    return [_in_lps(_checked(points, faces), content)]
+    return [_checked(points, faces, _stated_system(content))]
+
+
+def read_gifti(path: Path) -> list[Shape]:
+    """Read a GIFTI surface, which is in RAS and millimetres."""
+    gifti = require("nibabel.gifti", "mesh")
+    try:
+        image = gifti.GiftiImage.from_filename(path)
+    except (ExpatError, ValueError, LookupError, AttributeError, zlib.error) as error:
+        raise ValueError(f"{DAMAGED} ({error})") from None
+    points, faces = (
+        [array.data for array in image.get_arrays_from_intent(intent)]
+        for intent in ("pointset", "triangle")
+    )
+    if len(points) != 1:
+        raise ValueError(
+            f"It has {len(points)} sets of vertices, not one. Give the .surf.gii file, "
+            "not one of values on a surface."
+        )
+    triangles = faces[0].astype(np.int64) if faces else None
+    return [_checked(points[0].astype(float), triangles, "RAS", "mm")]
+
+
+def read_freesurfer(path: Path) -> list[Shape]:
+    """Read a FreeSurfer surface, such as lh.white, which is in RAS and millimetres."""
+    freesurfer = require("nibabel.freesurfer", "mesh")
+    if not is_freesurfer(path):
+        raise ValueError("It does not start as FreeSurfer's surfaces of triangles do.")
+    try:
+        points, faces = freesurfer.read_geometry(path)
+    except (ValueError, IndexError) as error:
+        raise ValueError(f"{DAMAGED} ({error})") from None
+    return [_checked(points, faces.astype(np.int64), "RAS", "mm")]
+
+
+def is_freesurfer(path: Path) -> bool:
+    """Recognise a FreeSurfer surface, whose name can end in anything."""
+    with path.open("rb") as stream:
+        return stream.read(3) == b"\xff\xff\xfe"
 
 
 def refuse_stl(path: Path) -> list[Shape]:
@@ -93,7 +133,8 @@ def _refusing_vtk_errors() -> Iterator[None]:
         raise ValueError(f"{DAMAGED} (VTK: {reason.splitlines()[0][:120]})")
 
 
-def _read_with_vtk(path: Path) -> Shape:
+def _read_with_vtk(path: Path, system: str | None) -> Shape:
+    """Read a mesh, whose field data give the coordinate system if its header did not."""
     pyvista = require("pyvista", "mesh")
     with _refusing_vtk_errors():
         reader = pyvista.get_reader(path).reader
@@ -106,9 +147,9 @@ def _read_with_vtk(path: Path) -> Shape:
         raise ValueError("It holds no points.")
     points = pyvista.convert_array(mesh.GetPoints().GetData()).astype(float)
     space = mesh.GetFieldData().GetAbstractArray("SPACE")
-    if space is not None and space.GetValue(0) == "RAS":
-        points *= RAS_TO_LPS
-    return _checked(points, _vtk_faces(pyvista, mesh))
+    if system is None and space is not None:
+        system = space.GetValue(0)
+    return _checked(points, _vtk_faces(pyvista, mesh), system)
 
 
 def _vtk_faces(pyvista: Any, mesh: Any) -> np.ndarray | None:
@@ -156,15 +197,22 @@ def _triangulate(
     return corners[np.column_stack([*triangle, here + 2])]
 
 
-def _checked(points: np.ndarray, faces: np.ndarray | None) -> Shape:
+def _checked(
+    points: np.ndarray,
+    faces: np.ndarray | None,
+    system: str | None,
+    unit: str | None = None,
+) -> Shape:
+    if system == "RAS":
+        points = points * RAS_TO_LPS
     if faces is None or not len(faces):
-        return Shape(points)
+        return Shape(points, unit=unit)
     if faces.min() < 0 or faces.max() >= len(points):
         raise ValueError(f"{DAMAGED} (a face uses a vertex that is not there)")
-    return Shape(points, faces)
+    return Shape(points, faces, unit=unit)
 
 
-def _in_lps(shape: Shape, content: bytes) -> Shape:
-    """Honour the note that 3D Slicer leaves in a header."""
-    is_ras = b"SPACE=RAS" in content[:512]
-    return Shape(shape.points * RAS_TO_LPS, shape.faces) if is_ras else shape
+def _stated_system(content: bytes) -> str | None:
+    """Find the note that 3D Slicer leaves in a header."""
+    note = re.search(rb"SPACE=(RAS|LPS)", content[:512])
+    return note[1].decode() if note else None

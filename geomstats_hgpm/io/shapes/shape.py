@@ -19,10 +19,23 @@ class Shape:
     names : tuple of str, or None
         The landmarks' labels.
     aliases : tuple of str
-        What the shape is called in a file that holds several.
+        What the shape is called in a file that holds several: its ID, if it has one,
+        and the name of its image, with and without the suffix.
+    specimen_id : str or None
+        That ID.
+    curves : tuple of int
+        The number of points on each curve. They follow the landmarks.
+    unit : str or None
+        The unit of length, where the file states it.
+    has_scale : bool
+        False for a TPS specimen without SCALE, which may be in pixels.
     """
 
     points: np.ndarray
     faces: np.ndarray | None = None
     names: tuple[str, ...] | None = None
     aliases: tuple[str, ...] = ()
+    specimen_id: str | None = None
+    curves: tuple[int, ...] = ()
+    unit: str | None = None
+    has_scale: bool = True

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
 from geomstats_hgpm._text import natural_key
+from geomstats_hgpm.io.units import BRACKETS, words_of
 
 USUAL_NAMES = {
     "subject": "subject subjectindex subjectid id patient patientid participant "
@@ -25,7 +28,14 @@ _AXIS_LAST = re.compile(
 )
 _AXIS_JOINED = re.compile(r"(?P<label>.+)(?P<axis>[xyzXYZ])")
 _NUMBERED = re.compile(r"[^(\[\d]*\d")
-_UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")
+_TIME_WORDS = {
+    *("time", "timepoint", "date", "age", "visit", "session", "wave", "frame", "phase"),
+    *("hour", "day", "week", "month", "year", "t", "tp"),
+}
+_BESIDE_TIME_WORDS = {
+    *("at", "of", "in", "since", "from", "baseline", "bl", "yr", "no", "nr", "num"),
+    *("number", "id", "scan", "exam", "mri", "test", "point"),
+}
 
 
 def find_column(columns: Iterable[Any], name: str) -> str:
@@ -70,9 +80,11 @@ def role_candidates(columns: Sequence[str], role: str) -> list[str]:
     own, *others = USUAL_NAMES[role].split()
     # A wide table has thousands of numbered columns, and no usual name has a digit.
     columns = list(filterfalse(_NUMBERED.match, columns))
-    return candidates(columns, own) or [
+    found = candidates(columns, own) or [
         column for column in columns if _bare_key(column) in others
     ]
+    # REDCap's name for the subject gives way to any other.
+    return found or (candidates(columns, "record_id") if role == "subject" else [])
 
 
 def candidates(columns: Sequence[str], name: str) -> list[str]:
@@ -88,7 +100,7 @@ def wide_coordinates(columns: Sequence[str]) -> dict[str, list[str]]:
     """Group columns such as ``x1, y1`` or ``nose_x, nose_y`` by landmark."""
     groups: dict[str, dict[str, str]] = {}
     spellings: dict[str, str] = {}
-    bares = [_UNIT.sub("", column) for column in columns]
+    bares = [BRACKETS.sub("", column) for column in columns]
     folded = {bare.casefold() for bare in bares}
     if {"x", "y", "x.1", "y.1"} <= folded:
         raise ValueError(
@@ -126,9 +138,24 @@ def wide_coordinates(columns: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
-def words_of(name: str) -> list[str]:
-    """Split a name such as ``ageAtScan_2`` into its words, in lower case."""
-    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+def is_time_name(name: str) -> bool:
+    """Say whether a name, such as ``age at scan`` or ``visit_no``, only says when."""
+    words = set(words_of(BRACKETS.sub("", name)))
+    words = {word.removesuffix("s") for word in words} - _BESIDE_TIME_WORDS
+    return bool(words) and words <= _TIME_WORDS - {"t", "tp"}
+
+
+def could_be_time(name: str) -> bool:
+    """Match ``AgeDays``, ``first_visit`` and ``tmie``, but not ``stage`` or ``weight``."""
+    return any(map(_is_like_time_word, words_of(name)))
+
+
+@lru_cache(maxsize=1024)
+def _is_like_time_word(word: str) -> bool:
+    return any(
+        close[0] == word[0]
+        for close in get_close_matches(word, _TIME_WORDS, cutoff=0.75)
+    )
 
 
 def natural_order(label: str) -> tuple[list[Any], str]:
@@ -147,4 +174,4 @@ def _key(name: str) -> str:
 
 
 def _bare_key(name: str) -> str:
-    return _key(_UNIT.sub("", str(name)))
+    return _key(BRACKETS.sub("", str(name)))

@@ -54,6 +54,7 @@ def _observations(
 
 def _one_row_each(visits: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
     table = visits.groupby(codes).first()
+    table.index = visits.index[np.unique(codes, return_index=True)[1]]
     for name in visits.columns.drop(_keys(visits)):
         column = visits[name]
         differs = column.notna() & (column != table[name].take(codes).array)

@@ -1,4 +1,4 @@
-"""The cells of a column as labels, numbers or dates. The index is the file's row."""
+"""The cells of a column as labels or numbers. The index is the file's row."""
 
 import re
 import unicodedata
@@ -21,25 +21,30 @@ _FOOTERS = (
     "stdev",
 )
 _MOST_FOOTERS = 8
-_DAYS = [
-    *(f"%d{mark}%m{mark}%Y" for mark in "/.-"),
-    *(f"%m{mark}%d{mark}%Y" for mark in "/-"),
-    *(f"%d{mark}{month}{mark}%Y" for mark in " -" for month in ("%b", "%B")),
-    *("%b %d, %Y", "%B %d, %Y", "%d%b%Y"),
-]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
-_DATE_FORMATS = ["ISO8601", *(day + clock for day in _DAYS for clock in _CLOCKS)]
-_SECONDS_A_YEAR = 365.2425 * 86400
+
+
+def describe_cells(column: pd.Series, is_bad: pd.Series | np.ndarray) -> str:
+    """Name the first bad cell of a column, and count the others."""
+    first, *others = np.flatnonzero(is_bad)
+    value = column.iloc[first]
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    cell = "empty" if pd.isna(value) else repr(text[:60])
+    more = f" (and {len(others)} more)" if others else ""
+    return f"Row {column.index[first]} of column {column.name!r} is {cell}{more}"
 
 
 def refuse_cells(column: pd.Series, is_bad: pd.Series, advice: str) -> None:
     """Name the first bad cell of a column, if there is one."""
-    if not is_bad.any():
-        return
-    row = is_bad.idxmax()
-    cell = "empty" if pd.isna(column[row]) else repr(str(column[row])[:60])
-    others = f" (and {is_bad.sum() - 1} more)" if is_bad.sum() > 1 else ""
-    raise ValueError(f"Row {row} of column {column.name!r} is {cell}{others}. {advice}")
+    if is_bad.any():
+        raise ValueError(f"{describe_cells(column, is_bad)}. {advice}")
+
+
+def blank_missing(column: pd.Series) -> pd.Series:
+    """Empty the cells that say NA, null or the like."""
+    if column.dtype.kind != "O":
+        return column
+    cells = [cell for cell in column.dropna().unique() if str(cell).lower() in _MISSING]
+    return column.mask(column.isin(cells)) if cells else column
 
 
 def as_labels(column: pd.Series) -> pd.Series:
@@ -81,7 +86,7 @@ def as_subjects(column: pd.Series) -> pd.Series:
 
 def as_numbers(column: pd.Series, decimal: str, allow_missing: bool) -> pd.Series:
     """Read a column that must hold finite numbers."""
-    numbers, is_text = _parse(column, decimal)
+    numbers, is_text = parse_numbers(column, decimal)
     advice = "It must be a finite number, with no unit or thousands separator."
     refuse_cells(column, is_text | np.isinf(numbers), advice)
     if not allow_missing:
@@ -91,7 +96,7 @@ def as_numbers(column: pd.Series, decimal: str, allow_missing: bool) -> pd.Serie
 
 def holds_numbers(column: pd.Series, decimal: str) -> bool:
     """Say whether any cell is a number, or is meant as one, like ``15%``."""
-    if _parse(column, decimal)[0].count():
+    if parse_numbers(column, decimal)[0].count():
         return True
     text = pd.Series(column.dropna().unique(), dtype=object).astype(str)
     return bool(text.str.fullmatch(_MEANT_AS_NUMBER).any())
@@ -101,70 +106,26 @@ def as_covariate(column: pd.Series, decimal: str) -> pd.Series:
     """Read a column as numbers if it holds nothing else, and as text otherwise."""
     if column.dtype.kind in "biuf":
         return column
-    numbers, is_text = _parse(column, decimal)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    numbers, is_text = parse_numbers(column, decimal)
     if not is_text.any():
         return numbers
-    row = is_text.idxmax()
-    if numbers.count() > is_text.sum() or re.fullmatch(_GROUPED_DIGITS, column[row]):
+    row, cell = is_text.idxmax(), column[is_text.to_numpy()].iloc[0]
+    if numbers.count() > is_text.sum() or re.fullmatch(_GROUPED_DIGITS, str(cell)):
         warnings.warn(
             f"Column {column.name!r} is read as categories, not numbers, because row "
-            f"{row} is {column[row]!r}. Correct or empty that cell to get numbers.",
+            f"{row} is {cell!r}. Correct or empty that cell to get numbers.",
             stacklevel=2,
         )
     return as_names(column.where(is_text | numbers.notna()))
 
 
-def as_times(
-    column: pd.Series, decimal: str, date_format: str | None
-) -> tuple[pd.Series, pd.Series | None]:
-    """Read times. Dates become calendar years, and are returned as well."""
-    formats = [date_format] if date_format else _likely_formats(column, decimal)
-    if not formats:
-        return as_numbers(column, decimal, allow_missing=False), None
-    text = as_labels(column).str.removesuffix(".0")
-    readings = [_dates(text, pattern) for pattern in formats]
-    dates = max(readings, key=pd.Series.count)
-    advice = "Write a date as on the other rows, or give its date_format."
-    refuse_cells(column, dates.isna(), advice)
-    for other in readings:
-        if other.notna().all():
-            advice = "Say which part is the day: date_format='%d/%m/%Y' or the like."
-            refuse_cells(column, other != dates, advice)
-    seconds = (dates - pd.Timestamp("1970-01-01")).dt.total_seconds()
-    return 1970 + seconds / _SECONDS_A_YEAR, dates
-
-
-def _likely_formats(column: pd.Series, decimal: str) -> list[str]:
-    """List the formats that fit the first date; none, if the column has numbers."""
-    numbers, is_text = _parse(column, decimal)
-    if numbers.between(19000101, 21001231).all() and not (numbers % 1).any():
-        is_compact = _dates(numbers.astype(int).astype(str), "%Y%m%d").notna().all()
-        return ["%Y%m%d"] if is_compact else []
-    years = (numbers % 1 * 1e4).round(6)
-    is_month = numbers.between(1, 13) & years.between(1900, 2100) & (years % 1 == 0)
-    if is_month.all() and (years % 100).any():
-        advice = "If that is a month and a year, give date_format='%m.%Y'."
-        refuse_cells(column, column.notna(), advice)
-    if numbers.count() >= is_text.sum():
-        return []
-    sample = column[is_text].iloc[[0, -1]]
-    formats = [form for form in _DATE_FORMATS if _dates(sample, form).notna().any()]
-    if not formats:
-        advice = "A time is a number or a date. For an unusual date, give date_format."
-        refuse_cells(column, is_text, advice)
-    return formats
-
-
-def _dates(text: pd.Series, pattern: str) -> pd.Series:
-    dates = pd.to_datetime(text, format=pattern, errors="coerce", utc=True)
-    return dates.dt.tz_localize(None)
-
-
-def _parse(column: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
+def parse_numbers(column: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
     """Give the numbers, NaN elsewhere, and where the cells are other text."""
     if column.dtype.kind in "iuf":
         return column, pd.Series(False, column.index)
-    codes, cells = pd.factorize(column.astype(object).fillna(""))
+    codes, cells = pd.factorize(column.astype(object).where(column.notna(), ""))
     text = pd.Series(cells).astype(str).str.normalize("NFKC").str.replace("−", "-")
     is_missing = text.str.lower().isin(_MISSING)
     if decimal == ",":

@@ -9,7 +9,7 @@ import pyvista
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, ProcrustesShapeSpace
 from geomstats_hgpm.datasets import make_ventricles
 from geomstats_hgpm.io import read_cohort, read_shape, write_mesh
-from geomstats_hgpm.io.shapes import files as shapes
+from geomstats_hgpm.io.shapes import files, formats
 
 SIMULATED = make_ventricles(2, 3, 10, random_state=0)
 POINTS, FACES = SIMULATED.points, SIMULATED.faces
@@ -183,7 +183,6 @@ def test_rows_choose_tps_specimens_by_id_or_image(write):
     ("name", "content", "message"),
     [
         ("a.tps", "LM=3\n1 2\n3 4\n", "declares 3 points and has 2"),
-        ("a.tps", "LM=1\n1 2\nSCALE=2\nLM=1\n1 2\n", "line 4 has no SCALE"),
         ("a.tps", "LM=1\n1 2\nSCALE=0\n", "SCALE must be a positive"),
         ("a.tps", "LM=1\n1 2\nLM=1\n1 2\n", "2 specimens. In a column named specimen"),
         ("a.fcsv", "1,1,2,3\n2,4,5", "Line 2 must have 3 coordinates"),
@@ -297,11 +296,11 @@ def test_a_model_fits_lazy_points_as_it_does_the_array(table):
 
 
 def test_sizes_past_the_limits_are_refused(table, monkeypatch):
-    monkeypatch.setattr(shapes, "MAX_POINTS_BYTES", POINTS.nbytes - 1)
+    monkeypatch.setattr(files, "MAX_POINTS_BYTES", POINTS.nbytes - 1)
     with pytest.raises(ValueError, match=r"past the limit.*lazy=True"):
         read_cohort(table)
     assert len(read_cohort(table, lazy=True).points) == 6
-    monkeypatch.setattr(shapes, "MAX_SHAPE_BYTES", 100)
+    monkeypatch.setattr(formats, "MAX_SHAPE_BYTES", 100)
     with pytest.raises(ValueError, match=r"past the limit.*Decimate"):
         read_cohort(table, lazy=True)
 

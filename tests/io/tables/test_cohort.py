@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geomstats_hgpm.io import find_column, read_cohort, read_table
-from geomstats_hgpm.io.tables import sheets as _sheets
+from geomstats_hgpm.io.tables import texts
 
 WIDE = """subject,time,weight,x1,y1,x2,y2
 007,0,61.5,1.5,-2,3,4
@@ -247,7 +247,7 @@ def test_a_file_of_another_kind_is_refused(write, name, message):
 
 
 def test_a_table_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(_sheets, "MAX_TABLE_BYTES", len(WIDE) - 1)
+    monkeypatch.setattr(texts, "MAX_TABLE_BYTES", len(WIDE) - 1)
     with pytest.raises(ValueError, match="past the limit"):
         read_cohort(write(WIDE))
 
