@@ -5,7 +5,7 @@ Each takes standardised values, ``(x − origin) / spread``, and has no constant
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
@@ -25,6 +25,20 @@ def first_dependent(terms: Array) -> int | None:
     diagonal = np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))
     novelty[: len(diagonal)] = diagonal
     return int(np.argmax(novelty < 1e-10)) - 1 if novelty.min() < 1e-10 else None
+
+
+def independent_columns(matrix: Array) -> Array:
+    """Tell which columns the earlier ones do not span."""
+    lengths = np.linalg.norm(matrix, axis=0)
+    # A column of rounding errors must not be scaled up to look like information.
+    columns = np.linalg.qr(matrix / np.maximum(lengths, 1e-6 * lengths.max()), mode="r")
+    basis, is_new = columns[:, :0], np.zeros(columns.shape[1], dtype=bool)
+    for at, column in enumerate(columns.T):
+        for _ in range(2):
+            column = column - basis @ (basis.T @ column)
+        if (novelty := np.linalg.norm(column)) > 1e-9:
+            basis, is_new[at] = np.column_stack([basis, column / novelty]), True
+    return is_new
 
 
 @saved_as("monomials")
@@ -54,6 +68,18 @@ class Monomials:
                         f"{MAX_TERMS} terms. Use a lower degree or fewer variables."
                     )
         return cls(np.array(rows, dtype=int).reshape(len(rows), len(groups)))
+
+    def with_products(self, factors: Sequence[Sequence[int]]) -> "Monomials":
+        """Add each product of one variable from each list, unless it is a term already."""
+        rows = dict.fromkeys(map(tuple, self.powers))
+        for variables in product(*factors):
+            rows[tuple(np.bincount(variables, minlength=self.powers.shape[1]))] = None
+            if len(rows) > MAX_TERMS:
+                raise ValueError(
+                    f"The interactions give more than {MAX_TERMS} terms. Use fewer, or "
+                    "merge categories."
+                )
+        return Monomials(np.array(list(rows), dtype=int))
 
     def __call__(self, values: Array) -> Array:
         """Expand ``[n, n_variables]``."""

@@ -1,6 +1,6 @@
 """Subjects' covariates, from a table's columns to the terms of a model."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,6 +142,7 @@ class CovariateDesign:
         center: bool = True,
         basis: str = "polynomial",
         n_knots: int = 3,
+        interactions: Iterable[Collection[Hashable]] = (),
     ) -> "CovariateDesign":
         """Learn the terms from one row for each subject, and check that they are free.
 
@@ -158,6 +159,12 @@ class CovariateDesign:
         basis : {"polynomial", "spline", "kernel"}
             Splines and kernels expand each variable with more than two values.
         n_knots : int
+        interactions : sequence of sets of str
+            Columns whose products are terms too.
+
+        Returns
+        -------
+        design : CovariateDesign
         """
         check_count("covariate_degree", degree, least=int(basis != "polynomial"))
         check_choice("covariate_basis", basis, ("polynomial", "spline", "kernel"))
@@ -192,6 +199,15 @@ class CovariateDesign:
             monomials = Monomials(np.delete(monomials.powers, smooth, axis=0))
         elif basis == "kernel":
             curves = {at: Kernels.learn(values[:, at], n_knots) for at in smooth}
+        owners = [covariates[at].name for at in _owners(covariates)]
+        for names in interactions:
+            monomials = monomials.with_products(
+                [
+                    [at for at, owner in enumerate(owners) if owner == name]
+                    for name in table
+                    if name in names
+                ]
+            )
         design = cls(covariates, origin, spreads, monomials, tuple(curves.items()))
         design._check_rank(design.expand(values))
         return design
@@ -207,12 +223,18 @@ class CovariateDesign:
             raise ValueError(
                 f"The covariate term {self.names[last]!r} is collinear with "
                 f"{partners or 'the constant'} over these subjects. Leave a covariate "
-                "out, or lower the degree."
+                "or an interaction out, or lower the degree."
             )
 
     def encode(self, table: pd.DataFrame) -> Array:
         """Return the standardised variables of each row."""
         return (_encode(self.covariates, table) - self.origin) / self.spreads
+
+    def encode_given(self, table: pd.DataFrame) -> Array:
+        """Return the standardised variables of those covariates that a table holds."""
+        given = [each for each in self.covariates if each.name in table.columns]
+        held = [each in given for each in self.covariates for _ in each.variables]
+        return (_encode(given, table) - self.origin[held]) / self.spreads[held]
 
     def expand(self, values: Array) -> Array:
         """Return the terms of standardised variables."""
@@ -243,14 +265,19 @@ class CovariateDesign:
         scales = self.monomials.scales(self.spreads)
         return np.concatenate([scales, np.ones(len(self.names) - len(scales))])
 
-    def involves(self, name: Hashable) -> Array:
-        """Tell which terms depend on a covariate."""
-        owners = _owners(self.covariates)
-        own = np.array([self.covariates[at].name == name for at in owners], dtype=bool)
-        curved = [own[at] for at, curve in self.curves for _ in curve.names([""])]
-        return np.array(
-            [*self.monomials.powers[:, own].any(axis=1), *curved], dtype=bool
-        )
+    @property
+    def factors(self) -> list[frozenset[Hashable]]:
+        """The covariates that each term depends on."""
+        owners = [self.covariates[at].name for at in _owners(self.covariates)]
+        products = [
+            frozenset(owners[at] for at in np.flatnonzero(powers))
+            for powers in self.monomials.powers
+        ]
+        return products + [
+            frozenset([owners[at]])
+            for at, curve in self.curves
+            for _ in curve.names([""])
+        ]
 
 
 def _owners(covariates: Sequence[Covariate]) -> list[int]:

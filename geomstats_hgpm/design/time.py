@@ -66,6 +66,11 @@ class TimeDesign:
             )
         return design
 
+    @classmethod
+    def constant(cls) -> "TimeDesign":
+        """Return the design of a study without times, which has no terms."""
+        return cls(0.0, 1.0, Monomials.up_to(0, [None]))
+
     def __call__(self, times: Array) -> Array:
         """Return the terms, ``[n, n_terms]``."""
         return self.basis((times[:, None] - self.origin) / self.spread)

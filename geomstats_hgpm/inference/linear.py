@@ -13,14 +13,17 @@ import pandas as pd
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.covariance import (
+    IsotropicCovariance,
     ProjectedResiduals,
-    refit,
-    restricted_likelihood_estimate,
     whitener,
 )
 from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
+)
+from geomstats_hgpm.learning.hierarchical.reml import (
+    generalized_least_squares,
+    restricted_likelihood_estimate,
 )
 from geomstats_hgpm.learning.hierarchical.two_stage import Solution
 from geomstats_hgpm.numerics.stacks import stacked, transposed
@@ -130,8 +133,14 @@ class Linearized:
         else:
             factor = self.factor
             for _ in range(2 if tested.any() else 0):
-                centered = refit(projected, kept, factor)[1]
-                factor = restricted_likelihood_estimate(centered, kept, factor).factor
+                start = None if factor is None else IsotropicCovariance(factor, 1.0)
+                weights = start or IsotropicCovariance(0 * roots[0], 1.0)
+                centered = generalized_least_squares(projected, roots @ kept, weights)[
+                    1
+                ]
+                factor = restricted_likelihood_estimate(
+                    centered, roots @ kept, roots.shape[1], start
+                ).factor
             whiten = whitener(roots, factor)
 
         # Rows that the visits cannot give are zero, and `whitener` leaves them so.

@@ -12,7 +12,7 @@ from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import LastVisit, read_cohort
 from geomstats_hgpm.datasets import load_storms
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning.hierarchical import covariance, mixed
+from geomstats_hgpm.learning.hierarchical import mixed, reml
 from tests.helpers import SPACES, cohort_points, visit_table
 
 LINE = Euclidean(1)
@@ -147,7 +147,7 @@ def test_the_default_forecasts_real_rats_better_than_two_stage(data_dir):
 
 
 def test_a_reml_search_that_stops_short_is_reported(monkeypatch):
-    monkeypatch.setattr(covariance, "MAX_ITER", 1)
+    monkeypatch.setattr(reml, "MAX_ITER", 1)
     monkeypatch.setattr(mixed, "MAX_ITER", 1)
     table, space = visit_table(20, staggered=True), Euclidean(3)
     with pytest.warns(ConvergenceWarning, match="REML"):

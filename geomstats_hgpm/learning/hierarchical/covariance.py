@@ -1,44 +1,153 @@
-"""The linear mixed model in the tangent space at ``β_0``, by REML.
+"""How subjects and visits vary about the population, in the tangent space at ``β_0``.
 
-In each of the ``dim`` directions, a subject's observations are ``Z (X θ + u) + ε``, with
-``u ~ N(0, σ² Ψ)`` and ``ε ~ N(0, σ² I)``. Projected on the span of ``Z`` they become
-``c = R (X θ + u) + ε``, of covariance ``σ² V`` with ``V = I + R Ψ Rᵀ``. The likelihood
-needs only each subject's small matrix ``c cᵀ``, whatever the dimension.
+A subject's residuals from the population are ``Z u + ε``, for its terms ``Z``, offsets
+``u`` and noise ``ε``. Projected on the span of ``Z`` they become ``c = R u + ε``, which
+is all that they say of ``u``. A `Covariance` is a distribution of ``u`` and ``ε``.
 """
 
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-from scipy.optimize import minimize
-from threadpoolctl import ThreadpoolController
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.numerics.stacks import stacked, transposed
+from geomstats_hgpm.numerics.stacks import transposed
 
-MAX_ITER = 200
-_GRADIENT_TOLERANCE = 1e-2
-_thread_pools = cache(ThreadpoolController)
+Directions = Callable[[tuple[int, ...]], Array]
+"""Draws standard normal tangent vectors in a batch of this shape, as coordinates."""
+
+
+@dataclass(frozen=True)
+class ProjectedResiduals:
+    """What the data say of each subject's offsets."""
+
+    roots: Array
+    """``R``, ``[n, width, width]``, with orthogonal or zero rows. The offsets' columns
+    come first, and the visit covariates' after them."""
+    response: Array
+    """``c``, ``[n, width, n_coordinates]``."""
+    within: float
+    """The sum of squares that no offsets could explain."""
+    n_rows: int
+    dim: int
+    clusters: Array = None
+    """Each subject's cluster, as a code from 0, in a study that has them."""
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Subjects' offsets, given their visits."""
+
+    mean: Array
+    """``[n, n_offsets, n_coordinates]``."""
+    spread: Array
+    """Their covariance, summed over the directions, ``[n, n_offsets, n_offsets]``."""
+    noise: float
+    """A visit's variance about its subject's trajectory, summed likewise."""
+
+
+class Covariance(Protocol):
+    """A normal distribution of the subjects' offsets and the visits' noise."""
+
+    def whiten(self, projected: ProjectedResiduals) -> Array:
+        """Map the response to entries that are uncorrelated and of variance 1."""
+
+    def shrink(self, projected: ProjectedResiduals) -> Array:
+        """Return each subject's expected offsets."""
+
+    def posterior(self, projected: ProjectedResiduals) -> Posterior:
+        """Return the expected offsets, with the doubt about them."""
+
+    def draw(
+        self,
+        directions: Directions,
+        rng: np.random.Generator,
+        units: Array,
+        n_rows: int,
+    ) -> tuple[Array, Array]:
+        """Draw offsets for subjects in these independent units, and noise for the rows."""
+
+
+def sum_by(codes: Array, values: Array) -> Array:
+    """Add up the values that share a code."""
+    sums = np.zeros((codes.max() + 1, *values.shape[1:]))
+    np.add.at(sums, codes, values)
+    return sums
+
+
+def whitener(roots: Array, factor: Array) -> Array:
+    """Return, for each subject, a matrix ``K`` with ``KᵀK = (I + R Ψ Rᵀ)⁻¹``."""
+    spread = roots[..., : len(factor)] @ factor
+    covariance = np.eye(roots.shape[1]) + spread @ transposed(spread)
+    # On exact data Ψ is huge, and rounding must not take the covariance past singular.
+    np.einsum("nii->ni", covariance)[:] *= 1 + 1e-14
+    return np.linalg.inv(np.linalg.cholesky(covariance))
+
+
+def shrinkage(roots: Array, factor: Array) -> Array:
+    """Return ``Ψ Rᵀ KᵀK``, which takes a subject's response to its expected offsets."""
+    whiten = whitener(roots, factor)
+    return factor @ transposed(whiten @ roots[..., : len(factor)] @ factor) @ whiten
+
+
+@dataclass(frozen=True)
+class SharedAnchors:
+    """What clusters add to the covariance of responses that `whitener` has whitened.
+
+    It is ``ρ g gᵀ`` in each cluster, where ``ρ`` is the variance of a cluster's anchor
+    over the noise's, and ``g`` is what a unit move of that anchor does to the responses.
+    """
+
+    clusters: Array
+    anchors: Array
+    """``g``, subject by subject, ``[n, width, 1]``."""
+    ratio: Array
+    """``ρ``: one number, or one for each cluster."""
+
+    @property
+    def information(self) -> Array:
+        """Each cluster's ``gᵀg``."""
+        return np.bincount(self.clusters, np.sum(self.anchors**2, axis=(1, 2)))
+
+    @property
+    def doubt(self) -> Array:
+        """The posterior variance of each cluster's anchor, over the noise's."""
+        return self.ratio / (1 + self.ratio * self.information)
+
+    def sums(self, values: Array) -> Array:
+        """Return each cluster's ``gᵀ values``."""
+        return sum_by(self.clusters, (transposed(self.anchors) @ values)[:, 0])
+
+    def whiten(self, values: Array) -> Array:
+        """Multiply by ``(I + ρ g gᵀ)^(−1/2)``."""
+        root = np.sqrt(1 + self.ratio * self.information)
+        common = (self.ratio / (root * (root + 1)))[:, None] * self.sums(values)
+        return values - self.anchors * common[self.clusters, None]
 
 
 @saved_as("isotropic covariance")
 @dataclass(frozen=True)
-class Variances:
-    """The variance components, for each direction of the tangent space."""
+class IsotropicCovariance:
+    """The same variances in each direction of the tangent space.
+
+    Offsets are ``N(0, σ² Ψ)``, noise is ``N(0, σ²)``, and the subjects of a cluster
+    share one more offset of the anchor.
+    """
 
     factor: Array
     """A matrix ``L`` with ``L Lᵀ = Ψ``: the offsets' covariance over the noise's."""
     noise: float
     """The variance ``σ²``."""
     converged: bool = True
-    """Whether the search for them reached a maximum."""
-    cluster: float = 0.0
-    """The variance of a cluster's anchor."""
+    """Whether the search for the variances reached a maximum."""
+    cluster: Array = 0.0
+    """The variance of a cluster's anchor: one number, or one for each cluster."""
 
     @property
     def covariance(self) -> Array:
-        """The covariance ``Σ`` of a subject's offsets."""
+        """The covariance ``Σ`` of a subject's offsets, within its cluster."""
         return self.noise * self.factor @ self.factor.T
 
     @property
@@ -47,163 +156,69 @@ class Variances:
         axes, lengths, _ = np.linalg.svd(self.factor)
         return np.sqrt(self.noise) * axes * lengths @ axes.T
 
+    def _shared(self, projected: ProjectedResiduals, whiten: Array) -> SharedAnchors:
+        anchors = whiten @ projected.roots[..., :1]
+        return SharedAnchors(projected.clusters, anchors, self.cluster / self.noise)
 
-@dataclass(frozen=True)
-class ProjectedResiduals:
-    """What the data say of each subject's offsets."""
+    def whiten(self, projected: ProjectedResiduals) -> Array:
+        """Map the response to entries that are uncorrelated and of variance 1."""
+        whiten = whitener(projected.roots, self.factor)
+        white = whiten / np.sqrt(self.noise) @ projected.response
+        if projected.clusters is None:
+            return white
+        return self._shared(projected, whiten).whiten(white)
 
-    roots: Array
-    """``R``, ``[n, width, width]``, with orthogonal or zero rows."""
-    response: Array
-    """``c``, less the population's part, ``[n, width, n_coordinates]``."""
-    within: float
-    """The sum of squares that no offsets could explain."""
-    n_rows: int
-    dim: int
+    def weights(self, projected: ProjectedResiduals, white: Array) -> Array:
+        """Apply the transpose of `whiten`, which spares whitening a long response."""
+        whiten = whitener(projected.roots, self.factor)
+        if projected.clusters is not None:
+            white = self._shared(projected, whiten).whiten(white)
+        return transposed(whiten) / np.sqrt(self.noise) @ white
 
+    def cluster_anchors(self, projected: ProjectedResiduals) -> tuple[Array, Array]:
+        """Return the posterior mean and variance of each cluster's offset."""
+        whiten = whitener(projected.roots, self.factor)
+        shared = self._shared(projected, whiten)
+        sums = shared.sums(whiten @ projected.response)
+        return shared.doubt[:, None] * sums, self.noise * shared.doubt
 
-def whitener(roots: Array, factor: Array) -> Array:
-    """Return, for each subject, a matrix ``K`` with ``KᵀK = V⁻¹``."""
-    spread = roots @ factor
-    covariance = np.eye(roots.shape[1]) + spread @ transposed(spread)
-    # On exact data Ψ is huge, and rounding must not take V past singular.
-    np.einsum("nii->ni", covariance)[:] *= 1 + 1e-14
-    return np.linalg.inv(np.linalg.cholesky(covariance))
+    def _unshrunk(self, roots: Array, shrink: Array) -> Array:
+        """Return what a unit offset of its cluster adds to a subject's expected offsets."""
+        return np.eye(len(self.factor), 1) - shrink @ roots[..., :1]
 
+    def shrink(self, projected: ProjectedResiduals) -> Array:
+        """Return each subject's expected offsets, with its cluster's among them."""
+        shrink = shrinkage(projected.roots, self.factor)
+        offsets = shrink @ projected.response
+        if projected.clusters is not None:
+            anchors = self.cluster_anchors(projected)[0][projected.clusters, None]
+            offsets += self._unshrunk(projected.roots, shrink) * anchors
+        return offsets
 
-def refit(
-    projected: ProjectedResiduals, loadings: Array, factor: Array
-) -> tuple[Array, ProjectedResiduals]:
-    """Return the best change in ``θ``, and the projected about the changed population.
+    def posterior(self, projected: ProjectedResiduals) -> Posterior:
+        """Return the expected offsets, with the doubt about them."""
+        roots, factor = projected.roots, self.factor
+        seen = roots[..., : len(factor)] @ factor
+        precision = np.eye(len(factor)) + transposed(seen) @ seen
+        spread = self.noise * factor @ np.linalg.inv(precision) @ factor.T
+        if projected.clusters is not None:
+            unshrunk = self._unshrunk(roots, shrinkage(roots, factor))
+            doubt = self.cluster_anchors(projected)[1][projected.clusters, None, None]
+            spread += doubt * unshrunk @ transposed(unshrunk)
+        dim = projected.dim
+        return Posterior(self.shrink(projected), dim * spread, dim * self.noise)
 
-    This is generalised least squares, or ordinary if there is no ``factor`` yet.
-    """
-    roots = projected.roots
-    whiten = whitener(roots, 0 * roots[0] if factor is None else factor)
-    design = roots @ loadings
-    orthogonal, triangle = np.linalg.qr(stacked(whiten @ design))
-    weights = transposed(whiten) @ orthogonal.reshape(design.shape)
-    step = np.linalg.inv(triangle) @ (stacked(weights).T @ stacked(projected.response))
-    response = np.tensordot(design, -step, axes=1)
-    response += projected.response
-    return step, replace(projected, response=response)
-
-
-def shrinkage(roots: Array, factor: Array) -> Array:
-    """Return ``Ψ Rᵀ V⁻¹``, which takes a subject's response to its expected offsets."""
-    whiten = whitener(roots, factor)
-    return factor @ transposed(whiten @ roots @ factor) @ whiten
-
-
-def shrinkage_gain(projected: ProjectedResiduals, factor: Array, n_fixed: int) -> float:
-    """Return the share of squared error that shrinkage saves in predicting a new visit.
-
-    A fit that follows ``h`` degrees of freedom of ``n`` visits errs by ``σ² (1 + h / n)``.
-    """
-    roots = projected.roots
-    own = np.count_nonzero(roots.any(axis=2))
-    kept = np.einsum("nij,nji->", roots, shrinkage(roots, factor)) / own
-    return float((1 - kept) * (own - n_fixed) / (projected.n_rows + own))
-
-
-def _cholesky(covariance: Array) -> Array:
-    """Return a lower triangular factor, also of a singular or slightly negative matrix."""
-    values, vectors = np.linalg.eigh(covariance)
-    return np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T)[1].T
-
-
-def _unit(roots: Array) -> Array:
-    """Return the ``L`` whose offsets are as hard to see as the noise, on average."""
-    return np.linalg.inv(np.linalg.qr(stacked(roots), mode="r")) * np.sqrt(len(roots))
-
-
-def _noise_floor(projected: ProjectedResiduals, scatter: Array) -> float:
-    """Return a sum of squares too small to matter, which keeps exact data solvable."""
-    return 1e-12 * np.einsum("nii->", scatter) + 1e-24 * projected.within + 1e-200
-
-
-def moment_estimate(projected: ProjectedResiduals, n_fixed: int) -> Variances:
-    """Estimate the variances from subjects' own fits; REML's answer for equal visits."""
-    n_subjects, width, _ = projected.roots.shape
-    scatter = projected.response @ transposed(projected.response)
-    freedom = max(1, projected.n_rows - n_subjects * width)
-    noise = (projected.within + _noise_floor(projected, scatter)) / (
-        freedom * projected.dim
-    )
-    unit = _unit(projected.roots)
-    inverse = np.linalg.inv(projected.roots @ unit)
-    spread = np.sum(inverse @ scatter @ transposed(inverse), axis=0)
-    spread /= projected.dim * noise * max(1, n_subjects - n_fixed / width)
-    blur = np.mean(inverse @ transposed(inverse), axis=0)
-    return Variances(unit @ _cholesky(spread - blur), noise)
-
-
-def restricted_likelihood_estimate(
-    projected: ProjectedResiduals, loadings: Array, start: Array = None
-) -> Variances:
-    """Maximise the restricted likelihood over the variances, with ``θ`` held.
-
-    Alternating this with `refit` converges to the REML estimate.
-    The search is over a Cholesky factor, so ``Ψ`` may reach the singular boundary.
-    """
-    n_subjects, width, n_fixed = loadings.shape
-    scatter = projected.response @ transposed(projected.response)
-    within = projected.within + _noise_floor(projected, scatter)
-    freedom = max(1, projected.n_rows - n_fixed)
-    unit = _unit(projected.roots)
-    roots, lower = projected.roots @ unit, np.tril_indices(width)
-    design = np.linalg.qr(stacked(projected.roots @ loadings))[0].reshape(
-        loadings.shape
-    )
-    if start is None:
-        spare = projected.n_rows - np.count_nonzero(projected.roots.any(axis=2))
-        between = np.einsum("nii->", scatter) / (n_subjects * width)
-        guess = np.eye(width) * (between * spare / within if spare else 1.0)
-    else:
-        start = np.linalg.solve(unit, start)
-        guess = start @ start.T
-    # Searching in multiples of the guess puts all directions on one scale.
-    scale = _cholesky(guess + (0.1 + 1e-14 * np.trace(guess)) * np.eye(width))
-
-    def factor_of(entries: Array) -> Array:
-        multiple = np.zeros((width, width))
-        multiple[lower] = entries
-        return scale @ multiple
-
-    def sum_of_squares(whiten: Array) -> float:
-        return within + np.sum(whiten @ scatter * whiten)
-
-    def criterion(entries: Array) -> tuple[float, Array]:
-        factor = factor_of(entries)
-        whiten = whitener(roots, factor)
-        whitened = stacked(whiten @ design)
-        information = np.linalg.cholesky(whitened.T @ whitened)
-        total = sum_of_squares(whiten)
-        value = (
-            freedom * np.log(total / within) + 2 * np.log(information.diagonal()).sum()
-        )
-        value -= 2 * np.log(np.einsum("nii->ni", whiten)).sum()
-
-        hat = (whitened @ np.linalg.inv(information).T).reshape(design.shape)
-        excess = np.eye(width) - hat @ transposed(hat)
-        excess -= freedom / total * whiten @ scatter @ transposed(whiten)
-        seen = whiten @ roots
-        gradient = 2 * stacked(seen @ scale).T @ stacked(excess @ (seen @ factor))
-        return value / n_subjects, gradient[lower] / n_subjects
-
-    # A column that is exactly zero would have no gradient to leave by.
-    first = np.linalg.solve(scale, _cholesky(guess))
-    first[np.diag_indices(width)] += 1e-4 * (np.abs(first.diagonal()) < 1e-4)
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": MAX_ITER, "maxcor": 30}
-    # SciPy and NumPy each bring BLAS threads, which here would only wait on each other.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        best = minimize(
-            criterion, first[lower], jac=True, method="L-BFGS-B", options=options
-        )
-    factor = factor_of(best.x)
-    noise = sum_of_squares(whitener(roots, factor)) / (freedom * projected.dim)
-    # The line search often ends in rounding error, so its verdict is of no use.
-    is_stationary = np.abs(best.jac).max() < _GRADIENT_TOLERANCE
-    # Data without noise have no maximum to reach.
-    is_exact = within < 1e-9 * np.einsum("nii->", scatter)
-    return Variances(unit @ factor, float(noise), bool(is_stationary or is_exact))
+    def draw(
+        self,
+        directions: Directions,
+        rng: np.random.Generator,
+        units: Array,
+        n_rows: int,
+    ) -> tuple[Array, Array]:
+        """Draw offsets for subjects in these independent units, and noise for the rows."""
+        offsets = self.root @ directions((len(units), len(self.factor)))
+        if self.cluster:
+            offsets[:, 0] += (
+                np.sqrt(self.cluster) * directions((units.max() + 1,))[units]
+            )
+        return offsets, np.sqrt(self.noise) * directions((n_rows,))

@@ -1,6 +1,7 @@
 """A fitted hierarchical model, and what it predicts."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,20 +10,31 @@ from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.columns import LookUp
+from geomstats_hgpm.data.columns import SIZE, LookUp
 from geomstats_hgpm.data.observations import Observations
-from geomstats_hgpm.data.sample import Sample
-from geomstats_hgpm.data.visits import read_times
+from geomstats_hgpm.data.sample import Sample, with_sizes
+from geomstats_hgpm.data.visits import Visits, factorize, find_labels, read_times
 from geomstats_hgpm.design.extrapolation import warn_if_outside
 from geomstats_hgpm.learning.cohort_model import CohortFit
-from geomstats_hgpm.learning.hierarchical.covariance import Variances
+from geomstats_hgpm.learning.hierarchical.covariance import IsotropicCovariance
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
+from geomstats_hgpm.learning.hierarchical.mixed import (
+    no_offsets,
+    polynomials_of,
+    shrink_subjects,
+    sum_residuals,
+)
 from geomstats_hgpm.learning.hierarchical.population import Population, evaluate_rows
-from geomstats_hgpm.learning.hierarchical.subjects import SubjectPolynomials
+from geomstats_hgpm.learning.hierarchical.subjects import (
+    KnownClusters,
+    SubjectPolynomials,
+    batch_subjects,
+    is_determined,
+)
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 
 
-def warn_of_stop(method: str, variances: Variances | None = None) -> None:
+def warn_of_stop(method: str, variances: IsotropicCovariance | None = None) -> None:
     """Warn that a search stopped short, and say which."""
     message = (
         f"The {method} fit stopped short. Its polynomials may reach too far from the "
@@ -44,7 +56,7 @@ class HierarchicalFit(CohortFit):
     method: str
     design: CohortDesign
     population: Population
-    variances: Variances
+    variances: IsotropicCovariance
     subjects: SubjectPolynomials
     covariates: pd.DataFrame
     """A row for each subject of the fitted cohort."""
@@ -52,6 +64,10 @@ class HierarchicalFit(CohortFit):
     """Each level's sum of squares: of eq. 2, of eq. 5, and of eq. 9 term by term."""
     size: "HierarchicalFit | None" = None
     """The fit of log centroid size, where that is modelled."""
+    expected_size: "HierarchicalFit | None" = None
+    """The same, where size is a visit covariate: it stands in for sizes not given."""
+    clusters: KnownClusters | None = None
+    n_clusters: int = 0
 
     @property
     def coef(self) -> Array:
@@ -75,14 +91,58 @@ class HierarchicalFit(CohortFit):
 
     def fixed_terms(self, rows: Sample | pd.DataFrame) -> Array:
         """Return what multiplies each population vector in each row of a sample or table."""
-        terms = self.random_terms(rows)
         if isinstance(rows, Sample):
-            covariates, codes = rows.covariates, rows.visits.codes
+            terms = self.design.visit_terms(rows.visits.times, rows.visit_covariates)
+            profiles, codes = self.design.profiles(rows.covariates), rows.visits.codes
         else:
             found = self.look_up(rows, "population")
-            covariates, codes = found.covariates, found.codes
-        loadings = self.design.profiles(covariates).loadings(terms.shape[1] - 1)
-        return np.einsum("nq,nqp->np", terms, loadings[codes])
+            terms, codes = self._visit_terms(found), found.codes
+            profiles = self.design.profiles(found.covariates)
+        return profiles.fixed_terms(codes, terms)
+
+    def residual_sums(self, sample: Sample, terms: Array) -> tuple[Array, Array]:
+        """Sum each subject's residuals from the population, carried to ``β_0``.
+
+        Parameters
+        ----------
+        sample : Sample
+        terms : ndarray, shape=[n_rows, n_terms]
+            What to multiply each row's residual by.
+
+        Returns
+        -------
+        sums : ndarray, shape=[n_subjects, n_terms, n_coordinates]
+        squared_dist : ndarray, shape=[n_rows]
+        """
+        profiles = self.design.profiles(sample.covariates)
+        squared_dist, sums = sum_residuals(
+            batch_subjects(sample, self.design, terms),
+            self.population,
+            profiles,
+            no_offsets(self.geometry, self.population.base, len(profiles), 1),
+        )
+        return sums[:, 1 + len(profiles.pairs) :], squared_dist
+
+    def _visit_terms(self, rows: LookUp) -> Array:
+        table = rows.visit_covariates
+        if self.expected_size is not None and SIZE not in table.columns:
+            table = table.assign(**{SIZE: self.expected_size._evaluate(rows)[:, 0]})
+        return self.design.visit_terms(rows.times, table)
+
+    def _typical(self, rows: LookUp) -> tuple[Array, Array]:
+        """Return the polynomials of the rows of no known subject, and each row's."""
+        profiles = self.design.profiles(rows.covariates)
+        codes = rows.codes[~rows.is_known]
+        if self.clusters is None or rows.clusters is None:
+            return self.population.polynomials(self.geometry, profiles), codes
+        labels = rows.clusters[~rows.is_known]
+        keys = (1 + find_labels(self.clusters.labels, labels)) * len(profiles) + codes
+        _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
+        offsets = self.clusters.of(labels.iloc[first], 0.0)[0][:, None]
+        profiles = profiles[codes[first]]
+        return polynomials_of(
+            self.geometry, self.population, profiles, offsets
+        ), distinct
 
     def _polynomials(self, rows: LookUp) -> tuple[Array, Array]:
         """Return the polynomials that the rows follow, and which one each row does."""
@@ -91,13 +151,12 @@ class HierarchicalFit(CohortFit):
         known = self.subjects.polynomials[used]
         if is_known.all():
             return known, codes
-        codes[~is_known] += len(known)
-        profiles = self.design.profiles(rows.covariates)
-        typical = self.population.polynomials(self.geometry, profiles)
+        typical, position = self._typical(rows)
+        codes[~is_known] = len(known) + position
         return np.concatenate([known, typical]), codes
 
     def _evaluate(self, rows: LookUp) -> Array:
-        terms = self.design.time(rows.times)
+        terms = self._visit_terms(rows)
         return evaluate_rows(self.geometry, *self._polynomials(rows), terms)
 
     def _checked(self, rows: LookUp) -> LookUp:
@@ -106,6 +165,9 @@ class HierarchicalFit(CohortFit):
             encode, observed = self.design.encode, self.covariates
             seen = encode(observed) if len(observed) else np.empty(0)
             warn_if_outside(seen, encode(rows.covariates), rows.covariates)
+        visit, table = self.design.visit, rows.visit_covariates
+        if visit is not None and len(table.columns):
+            warn_if_outside(np.empty(0), visit.encode_given(table), table)
         return rows
 
     def evaluate(self, X: pd.DataFrame, level: str) -> Array:
@@ -116,9 +178,17 @@ class HierarchicalFit(CohortFit):
         """Return each row's point, at its size where that is modelled."""
         rows = self._checked(self.look_up(X, level))
         points = self._evaluate(rows)
-        if self.size is not None:
-            points *= np.exp(self.size._evaluate(rows))[..., None]
+        if self.size is None:
+            return points
+        if self.expected_size is not None and SIZE in rows.visit_covariates.columns:
+            return self.geometry.scale(
+                np.exp(rows.visit_covariates[SIZE].to_numpy(float)), points
+            )
+        points *= np.exp(self.size._evaluate(rows))[..., None]
         return points
+
+    def _with_sizes(self, table: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+        return table if self.expected_size is None else with_sizes(table, seen)
 
     def squared_dist(self, X: pd.DataFrame, seen: Observations, level: str) -> Array:
         """Return each row's squared distance to its prediction."""
@@ -129,51 +199,110 @@ class HierarchicalFit(CohortFit):
         owners, groups = np.unique(
             pieces * len(polynomials) + codes, return_inverse=True
         )
-        terms = self.design.time(rows.times)
+        table = self._with_sizes(rows.visit_covariates, seen)
+        terms = self.design.visit_terms(rows.times, table)
         trajectories = Trajectories.group(
             seen.geometry, groups, rows.times, terms, seen.loader, seen.n_jobs
         )
         return trajectories.squared_dist(polynomials[owners % len(polynomials)])
 
     def personalize(self, sample: Sample) -> "HierarchicalFit":
-        """Fit a sample's subjects as the cohort's were, and add them."""
-        subjects, converged = SubjectPolynomials.fit(
-            sample,
-            self.design,
-            self.population,
-            self.variances,
-            own_fits=self.method == "two-stage",
+        """Fit a sample's subjects as the cohort's were, and add them.
+
+        After a two-stage fit, those with enough visits get eq. 2. The others are shrunk.
+        """
+        visits, trajectories = sample.visits, batch_subjects(sample, self.design)
+        profiles = self.design.profiles(sample.covariates)
+        expected = no_offsets(
+            self.geometry, self.population.base, len(profiles), self.design.n_offsets
         )
-        if not converged:
-            warn_of_stop(self.method)
-        size = self.size and self.size.personalize(sample.of_sizes())
-        return replace(self, subjects=self.subjects.updated(subjects), size=size)
+        variances, clusters = self.variances, self.clusters
+        if clusters is not None:
+            anchors, doubt = clusters.of(visits.unit_labels, variances.cluster)
+            expected[:, 0] = anchors[trajectories.clusters]
+            variances = replace(variances, cluster=doubt)
+
+        alone = is_determined(trajectories.roots()) & (self.method == "two-stage")
+        polynomials = np.empty((len(alone), *self.subjects.polynomials.shape[1:]))
+        squared_dist, totals = np.empty(len(visits.codes)), np.empty(len(alone))
+        for group in filter(np.any, (alone, ~alone)):
+            some = trajectories.take(group)
+            if group is alone:
+                fit = some.fit_each()
+            else:
+                fit, projected = shrink_subjects(
+                    some, profiles[group], self.population, variances, expected[group]
+                )
+            polynomials[group], totals[group] = fit.polynomial, fit.total
+            squared_dist[group[visits.codes]] = fit.squared_dist
+            if not fit.converged.all():
+                warn_of_stop(self.method)
+        if clusters is not None:
+            found = KnownClusters(
+                visits.unit_labels, *variances.cluster_anchors(projected)
+            )
+            is_new = find_labels(clusters.labels, found.labels) < 0
+            clusters = clusters.updated(found.take(np.flatnonzero(is_new)))
+        subjects = SubjectPolynomials.of(sample, polynomials, squared_dist, totals)
+        fit = replace(self, subjects=self.subjects.updated(subjects), clusters=clusters)
+        return fit._with_size_fit(lambda size: size.personalize(sample.of_sizes()))
+
+    def _with_size_fit(
+        self, change: Callable[["HierarchicalFit"], "HierarchicalFit"]
+    ) -> "HierarchicalFit":
+        """Change the fit of log size, in whichever roles it has."""
+        if (size := self.size or self.expected_size) is None:
+            return self
+        size = change(size)
+        return replace(
+            self, size=self.size and size, expected_size=self.expected_size and size
+        )
+
+    def _draw(
+        self, visits: Visits, covariates: pd.DataFrame, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draw each subject's offsets and each row's noise, whatever their order."""
+        geometry, base = self.geometry, self.population.base
+        rank = visits.rank_subjects(self.design.encode(covariates))
+        units = np.arange(len(rank))
+        if visits.clusters is not None:
+            units = pd.factorize(factorize(visits.clusters)[0][rank.argsort()])[0]
+
+        def directions(shape: tuple[int, ...]) -> Array:
+            return geometry.coordinates(geometry.random_tangent(base, shape, rng), base)
+
+        offsets, noise = self.variances.draw(directions, rng, units, len(visits.codes))
+        noise = geometry.from_coordinates(noise[visits.rank_rows(rank)], base)
+        return offsets[rank], noise
 
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
-        """Draw normal, isotropic offsets and noise, with the fitted variances."""
+        """Draw normal offsets and noise, with the fitted covariance."""
         geometry, base = self.geometry, self.population.base
         visits, covariates = self.columns.read(X)
-        rank = visits.rank_subjects(self.design.encode(covariates))
-        root, deviation = self.variances.root, np.sqrt(self.variances.noise)
+        offsets, noise = self._draw(visits, covariates, rng)
+        table, size = visits.covariates, self.size or self.expected_size
+        if self.expected_size is not None and SIZE in table.columns:
+            log_sizes = table[SIZE].to_numpy(float)
+        elif size is not None:
+            log_sizes = size.sample(X, rng)[:, 0]
+            if self.expected_size is not None:
+                table = table.assign(**{SIZE: log_sizes})
 
-        draws = geometry.random_tangent(base, (len(rank), len(root)), rng)[rank]
-        offsets = np.einsum("pq,nq...->np...", root, draws)
-        polynomials = self.population.polynomials(
-            geometry, self.design.profiles(covariates), offsets
-        )
-        terms = self.design.time(visits.times)
+        profiles = self.design.profiles(covariates)
+        polynomials = polynomials_of(geometry, self.population, profiles, offsets)
+        terms = self.design.visit_terms(visits.times, table)
         points = evaluate_rows(geometry, polynomials, visits.codes, terms)
-        noise = geometry.random_tangent(base, (len(X),), rng)[visits.rank_rows(rank)]
-        noise = geometry.parallel_transport(deviation * noise, base, end_point=points)
+        noise = geometry.parallel_transport(noise, base, end_point=points)
         points = geometry.exp(noise, points)
-        if self.size is not None:
-            points *= np.exp(self.size.sample(X, rng))[..., None]
-        return points
+        return (
+            points if self.size is None else geometry.scale(np.exp(log_sizes), points)
+        )
 
     def without_subjects(self) -> "HierarchicalFit":
         """Return the population alone."""
-        return replace(
+        fit = replace(
             super().without_subjects(),
             covariates=self.covariates.take([]),
-            size=self.size and self.size.without_subjects(),
+            clusters=self.clusters and self.clusters.take(np.arange(0)),
         )
+        return fit._with_size_fit(HierarchicalFit.without_subjects)

@@ -1,24 +1,29 @@
 """Fitting a sample, by the two-stage or the mixed method."""
 
+import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._text import enumerate_some, quote
-from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.learning.hierarchical.covariance import shrinkage_gain
+from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit, warn_of_stop
 from geomstats_hgpm.learning.hierarchical.mixed import fit_mixed
-from geomstats_hgpm.learning.hierarchical.population import Profiles
+from geomstats_hgpm.learning.hierarchical.reml import shrinkage_gain
+from geomstats_hgpm.learning.hierarchical.results import unidentified_slopes
 from geomstats_hgpm.learning.hierarchical.subjects import (
+    KnownClusters,
     SubjectPolynomials,
     batch_subjects,
     is_determined,
@@ -37,7 +42,8 @@ _WORTH_SHRINKING = 0.1
 
 
 def _is_balanced(visits: Visits) -> bool:
-    if np.ptp(visits.counts):
+    """Tell whether all subjects are seen at the same times, and more than once."""
+    if np.ptp(visits.counts) or visits.counts[0] == 1:
         return False
     times = visits.times[np.lexsort((visits.times, visits.codes))]
     times = times.reshape(len(visits.labels), -1)
@@ -53,23 +59,58 @@ def _agrees_with_mixed(fit: Solution) -> bool:
     return bool(is_exact or gain < _WORTH_SHRINKING)
 
 
-def _check_pooled_rank(roots: Array, profiles: Profiles) -> None:
-    design = stacked(roots @ profiles.loadings(roots.shape[1] - 1))
-    design /= np.linalg.norm(design, axis=0) + 1e-300
-    if np.linalg.matrix_rank(design, tol=1e-10) < design.shape[1]:
+def check_parameters(
+    model: "HierarchicalGeodesicPolynomialModel", visits: Visits
+) -> None:
+    """Refuse parameters that contradict each other, the space or the table."""
+    check_choice("method", model.method, ("auto", "two-stage", "mixed"))
+    columns, has_sizes = model.columns, geometry_of(model.space).takes_raw_shapes
+    if not has_sizes and (model.include_size or measures_size(columns, visits)):
+        asked = "include_size" if model.include_size else "The visit covariate 'size'"
         raise ValueError(
-            "Too few distinct times for the degree: the visits cannot tell change over "
-            "time from the covariates, which are collinear with it. Lower the degree, "
-            "or give fewer tangent_covariates."
+            f"{asked} needs raw coordinates, in ProcrustesShapeSpace or KendallShapeSpace."
+        )
+    roles = {
+        "the subject": [columns.subject],
+        "the time": [columns.time],
+        "the cluster": [columns.cluster],
+        "a covariate": columns.covariates,
+        "a visit covariate": columns.visit_covariates,
+    }
+    for new in ("the cluster", "a visit covariate"):
+        for role, names in roles.items():
+            if role != new and (both := {*names} & {*roles[new]} - {None}):
+                raise ValueError(
+                    f"Column {both.pop()!r} is both {role} and {new}. Choose one."
+                )
+    if visits.clusters is not None and len(visits.unit_labels) < 2:
+        raise ValueError(
+            f"The cluster column {columns.cluster!r} holds one cluster, which has no "
+            "variance. Leave it out."
+        )
+    if model.method == "two-stage" and (
+        columns.visit_covariates or columns.cluster is not None
+    ):
+        raise ValueError(
+            "The two-stage method takes no visit_covariates or cluster. Use "
+            "method='mixed', or the default."
         )
 
 
+def measures_size(columns: Columns, visits: Visits) -> bool:
+    """Tell whether a visit covariate is the shapes' own size."""
+    return SIZE in columns.visit_covariates and SIZE not in visits.covariates.columns
+
+
 def _solve(
-    method: str, visits: Visits, trajectories: Trajectories, profiles: Profiles
-) -> tuple[str, Solution]:
-    """Fit by the method asked for, or the one that "auto" comes to; name it too."""
-    check_choice("method", method, ("auto", "two-stage", "mixed"))
-    roots = trajectories.roots()
+    method: str,
+    visits: Visits,
+    trajectories: Trajectories,
+    design: CohortDesign,
+    covariates: pd.DataFrame,
+) -> tuple[str, CohortDesign, Solution]:
+    """Fit by the method asked for, or that "auto" comes to, what the visits identify."""
+    roots, profiles = trajectories.roots(), design.profiles(covariates)
     determined = is_determined(roots)
     if method == "two-stage":
         if not determined.all():
@@ -79,14 +120,62 @@ def _solve(
                 f"{roots.shape[1]} that a fit of its own needs. Use method='mixed' or "
                 "lower the degree."
             )
-        return method, fit_two_stage(trajectories, profiles, roots)
+        return method, design, fit_two_stage(trajectories, profiles, roots)
+    is_the_papers = design.visit is None and visits.clusters is None
     if not determined.all():
-        _check_pooled_rank(roots, profiles)
-    elif method == "auto" and _is_balanced(visits):
+        design = design.identified(stacked(roots @ profiles.loadings()))
+        profiles = design.profiles(covariates)
+    elif method == "auto" and is_the_papers and _is_balanced(visits):
         fit = fit_two_stage(trajectories, profiles, roots)
         if _agrees_with_mixed(fit):
-            return "two-stage", fit
-    return "mixed", fit_mixed(trajectories, profiles, roots)
+            return "two-stage", design, fit
+    return "mixed", design, fit_mixed(trajectories, profiles, roots, design.n_offsets)
+
+
+def _fit_on(
+    model: "HierarchicalGeodesicPolynomialModel",
+    space: Manifold,
+    sample: Sample,
+    without: Hashable = None,
+) -> tuple[HierarchicalFit, Solution]:
+    visits, covariates = sample.visits, sample.covariates
+    design = CohortDesign.learn(
+        model, visits.times, covariates, sample.visit_covariates, without
+    )
+    trajectories = batch_subjects(sample, design).in_image()
+    method, design, found = _solve(
+        model.method, visits, trajectories, design, covariates
+    )
+    found = found.from_image(sample.observations.geometry)
+    if not found.converged:
+        warn_of_stop(method, found.variances)
+    clusters = None
+    if visits.clusters is not None:
+        anchors = found.variances.cluster_anchors(found.projected)
+        clusters = KnownClusters(visits.unit_labels, *anchors)
+    fit = HierarchicalFit(
+        space=space,
+        columns=model.columns,
+        y_columns=sample.y_columns,
+        reference=sample.observations.reference,
+        subjects=SubjectPolynomials.of(
+            sample, found.polynomials, found.squared_dist, found.totals
+        ),
+        n_subjects=len(visits.labels),
+        n_visits=len(visits.times),
+        suspects=screen(sample.observations, visits, found.squared_dist),
+        converged=found.converged,
+        n_iter=found.n_iter,
+        method=method,
+        design=design,
+        covariates=covariates,
+        population=found.population,
+        variances=found.variances,
+        errors=np.r_[found.squared_dist.sum(), found.offset_errors],
+        clusters=clusters,
+        n_clusters=0 if clusters is None else len(clusters.labels),
+    )
+    return fit, found
 
 
 def fit_hierarchy(
@@ -94,44 +183,30 @@ def fit_hierarchy(
 ) -> tuple[HierarchicalFit, list[Solution]]:
     """Fit a sample as a model's parameters ask.
 
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    sample : Sample
+
     Returns
     -------
     fit : HierarchicalFit
     solutions : list of Solution
         What the solver ended with: for the points, then for their sizes.
     """
-    design = CohortDesign.learn(model, sample.visits.times, sample.covariates)
-    profiles = design.profiles(sample.covariates)
-
-    def fit_on(space: Manifold, sample: Sample) -> tuple[HierarchicalFit, Solution]:
-        visits, trajectories = sample.visits, batch_subjects(sample, design.time)
-        method, found = _solve(model.method, visits, trajectories, profiles)
-        if not found.converged:
-            warn_of_stop(method, found.variances)
-        fit = HierarchicalFit(
-            space=space,
-            columns=model.columns,
-            y_columns=sample.y_columns,
-            reference=sample.observations.reference,
-            subjects=SubjectPolynomials.of(
-                sample, found.polynomials, found.squared_dist, found.totals
-            ),
-            n_subjects=len(visits.labels),
-            n_visits=len(visits.times),
-            suspects=screen(sample.observations, visits, found.squared_dist),
-            converged=found.converged,
-            n_iter=found.n_iter,
-            method=method,
-            design=design,
-            covariates=sample.covariates,
-            population=found.population,
-            variances=found.variances,
-            errors=np.r_[found.squared_dist.sum(), found.offset_errors],
-        )
-        return fit, found
-
-    fit, solution = fit_on(model.space, sample)
-    if not model.include_size:
+    check_parameters(model, sample.visits)
+    fit, solution = _fit_on(model, model.space, sample)
+    if fit.design.dropped:
+        warnings.warn(unidentified_slopes(fit), stacklevel=4)
+    is_allometric = measures_size(fit.columns, sample.visits)
+    if not (model.include_size or is_allometric):
         return fit, [solution]
-    size, size_solution = fit_on(Euclidean(1), sample.of_sizes())
-    return replace(fit, size=size), [solution, size_solution]
+    size, size_solution = _fit_on(
+        model, Euclidean(1), sample.of_sizes(), SIZE if is_allometric else None
+    )
+    fit = replace(
+        fit,
+        size=size if model.include_size else None,
+        expected_size=size if is_allometric else None,
+    )
+    return fit, [solution, size_solution]

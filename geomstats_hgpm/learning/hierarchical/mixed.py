@@ -10,16 +10,17 @@ from functools import partial
 import numpy as np
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.learning.hierarchical.covariance import (
+    Covariance,
+    IsotropicCovariance,
     ProjectedResiduals,
-    Variances,
-    refit,
-    restricted_likelihood_estimate,
-    shrinkage,
 )
 from geomstats_hgpm.learning.hierarchical.population import Population, Profiles
+from geomstats_hgpm.learning.hierarchical.reml import (
+    generalized_least_squares,
+    restricted_likelihood_estimate,
+)
 from geomstats_hgpm.learning.hierarchical.trajectories import Batch, Trajectories
 from geomstats_hgpm.learning.hierarchical.two_stage import Solution
 from geomstats_hgpm.numerics.least_squares import Regressions, frechet_mean
@@ -39,10 +40,14 @@ def _sum_residuals(
 ) -> tuple[Array, Array]:
     """Return squared distances, and each subject's ``Zᵀ r`` as coordinates at ``β_0``."""
     points, base = batch.points(), population.base
-    squared_dist, sums = np.empty(batch.weights.shape), np.empty_like(offsets)
-    for part in blocks(len(offsets), offsets[0].size):
+    squared_dist, width = np.empty(batch.weights.shape), 1 + batch.design.shape[-1]
+    sums = np.empty((len(offsets), width, offsets.shape[-1]))
+    for part in blocks(len(offsets), sums[0].size):
         own = geometry.from_coordinates(offsets[part], base)
         polynomials = population.polynomials(geometry, profiles[part], own)
+        if n_more := width - polynomials.shape[1]:
+            at_rest = np.zeros((len(own), n_more, *geometry.shape))
+            polynomials = np.concatenate([polynomials, at_rest], axis=1)
         squared_dist[part], at_anchor = geometry.sum_residuals(
             polynomials,
             batch.design[part],
@@ -57,6 +62,19 @@ def _sum_residuals(
     return squared_dist, sums
 
 
+def sum_residuals(
+    trajectories: Trajectories,
+    population: Population,
+    profiles: Profiles,
+    offsets: Array,
+) -> tuple[Array, Array]:
+    """Return each row's squared distance to its subject's trajectory, and the ``Zᵀ r``.
+
+    ``Z`` may have more terms than the polynomials, which then do not move along them.
+    """
+    return trajectories.map(partial(_sum_residuals, population), profiles, offsets)
+
+
 def _linearize(
     trajectories: Trajectories,
     population: Population,
@@ -65,16 +83,14 @@ def _linearize(
     offsets: Array,
 ) -> tuple[ProjectedResiduals, Array]:
     """Return the working response ``R u + R⁺ᵀ Zᵀ r``, and each row's squared distance."""
-    squared_dist, sums = trajectories.map(
-        partial(_sum_residuals, population), profiles, offsets
-    )
+    squared_dist, sums = sum_residuals(trajectories, population, profiles, offsets)
     lengths = np.sum(roots**2, axis=2, keepdims=True)
     response = np.divide(roots, lengths, where=lengths > 0, out=0 * roots) @ sums
     within = max(0.0, squared_dist.sum() - np.vdot(response, response))
-    response += roots @ offsets
-    dim = observed_dim(trajectories.geometry)
+    response += roots[..., : offsets.shape[1]] @ offsets
+    dim = trajectories.geometry.observed_dim
     return ProjectedResiduals(
-        roots, response, within, len(squared_dist), dim
+        roots, response, within, len(squared_dist), dim, trajectories.clusters
     ), squared_dist
 
 
@@ -112,52 +128,60 @@ def _move(
     return moved, offsets
 
 
-def _start(
-    geometry: Geometry, base: Array, roots: Array, n_rows: int
-) -> tuple[Array, _Damping]:
+def no_offsets(geometry: Geometry, base: Array, n_subjects: int, count: int) -> Array:
+    """Return the offsets of subjects who follow the population."""
     size = geometry.coordinates(np.zeros(geometry.shape), base).size
-    damping = _Damping(floor=n_rows * geometry.resolution(base) ** 2)
-    return np.zeros((*roots.shape[:2], size)), damping
+    return np.zeros((n_subjects, count, size))
 
 
-def _polynomials(
+def _damping(trajectories: Trajectories, base: Array) -> _Damping:
+    resolution = trajectories.geometry.resolution(base)
+    return _Damping(floor=trajectories.counts.sum() * resolution**2)
+
+
+def polynomials_of(
     geometry: Geometry, population: Population, profiles: Profiles, offsets: Array
 ) -> Array:
-    polynomials = np.empty((*offsets.shape[:2], *geometry.shape))
-    for part in blocks(len(offsets), offsets[0].size):
+    """Return the polynomials of subjects whose offsets are given as coordinates."""
+    polynomials = np.empty((len(offsets), 1 + len(profiles.pairs), *geometry.shape))
+    for part in blocks(len(offsets), polynomials[0].size):
         own = geometry.from_coordinates(offsets[part], population.base)
         polynomials[part] = population.polynomials(geometry, profiles[part], own)
     return polynomials
 
 
-def fit_mixed(trajectories: Trajectories, profiles: Profiles, roots: Array) -> Solution:
+def fit_mixed(
+    trajectories: Trajectories, profiles: Profiles, roots: Array, n_offsets: int
+) -> Solution:
     """Fit the population, the variance components and the subjects together."""
-    geometry, loadings = trajectories.geometry, profiles.loadings(roots.shape[1] - 1)
+    geometry, design = trajectories.geometry, roots @ profiles.loadings()
     means = trajectories.without_terms().fit_each()
-    vectors = np.zeros((loadings.shape[2], *geometry.shape))
+    vectors = np.zeros((design.shape[2], *geometry.shape))
     vectors[0] = frechet_mean(geometry, means.polynomial[:, 0])
     population = Population(vectors, profiles.anchor.shape[1])
-    offsets, damping = _start(
-        geometry, population.base, roots, trajectories.counts.sum()
-    )
-    factor, n_iter = None, 0
+    offsets = no_offsets(geometry, population.base, len(roots), n_offsets)
+    damping = _damping(trajectories, population.base)
+    variances, n_iter = IsotropicCovariance(np.zeros((n_offsets, n_offsets)), 1.0), 0
 
     while True:
         n_iter += 1
         projected, squared_dist = _linearize(
             trajectories, population, profiles, roots, offsets
         )
-        step, projected = refit(projected, loadings, factor)
-        variances = restricted_likelihood_estimate(projected, loadings, factor)
-        factor = variances.factor
-        correction, projected = refit(projected, loadings, factor)
+        step, projected = generalized_least_squares(projected, design, variances)
+        variances = restricted_likelihood_estimate(
+            projected, design, n_offsets, variances if n_iter > 1 else None
+        )
+        correction, projected = generalized_least_squares(projected, design, variances)
         step += correction
-        shift = shrinkage(roots, factor) @ projected.response
+        shift = variances.shrink(projected)
         shift -= offsets
 
-        change = _squares(roots @ shift) + _squares(stacked(roots @ loadings) @ step)
-        residual = projected.within + _squares(projected.response)
-        converged = damping.has_settled(change, residual)
+        change = _squares(roots[..., :n_offsets] @ shift)
+        change += _squares(stacked(design) @ step)
+        converged = damping.has_settled(
+            change, projected.within + _squares(projected.response)
+        )
         offsets += damping.rate * shift
         population, offsets = _move(geometry, population, damping.rate * step, offsets)
         if converged or n_iter == MAX_ITER:
@@ -165,12 +189,13 @@ def fit_mixed(trajectories: Trajectories, profiles: Profiles, roots: Array) -> S
         # Each is as large as all the subjects' fits, so the next round reuses the room.
         del projected, shift
 
-    if residual <= damping.floor:  # Rounding error has no variances to find.
+    # Residuals that are rounding errors have no variances to find.
+    if squared_dist.sum() <= 1e6 * damping.floor:
         variances = replace(variances, converged=True)
     return Solution(
         population,
         variances,
-        _polynomials(geometry, population, profiles, offsets),
+        polynomials_of(geometry, population, profiles, offsets),
         np.einsum("npd,npd->p", offsets, offsets),
         squared_dist,
         means.total,
@@ -184,25 +209,40 @@ def shrink_subjects(
     trajectories: Trajectories,
     profiles: Profiles,
     population: Population,
-    variances: Variances,
-) -> Regressions:
-    """Fit subjects of any number of visits, with the population held as their prior."""
+    covariance: Covariance,
+    expected: Array,
+) -> tuple[Regressions, ProjectedResiduals]:
+    """Fit subjects of any number of visits, with the population held as their prior.
+
+    Parameters
+    ----------
+    trajectories : Trajectories
+    profiles : Profiles
+    population : Population
+    covariance : Covariance
+    expected : ndarray, shape=[n, n_offsets, n_coordinates]
+        The prior mean of the offsets.
+
+    Returns
+    -------
+    fits : Regressions
+    projected : ProjectedResiduals
+        About the population, linearised at the fits.
+    """
     geometry, roots = trajectories.geometry, trajectories.roots()
-    offsets, damping = _start(
-        geometry, population.base, roots, trajectories.counts.sum()
-    )
-    shrink, n_iter, converged = shrinkage(roots, variances.factor), 0, False
+    offsets, own = expected.copy(), roots[..., : expected.shape[1]]
+    damping, n_iter, converged = _damping(trajectories, population.base), 0, False
     while not converged and n_iter < MAX_ITER:
         n_iter += 1
         projected, squared_dist = _linearize(
             trajectories, population, profiles, roots, offsets
         )
-        shift = shrink @ projected.response - offsets
+        surprise = replace(projected, response=projected.response - own @ expected)
+        shift = expected + covariance.shrink(surprise) - offsets
         residual = projected.within + _squares(projected.response)
-        converged = damping.has_settled(_squares(roots @ shift), residual)
+        converged = damping.has_settled(_squares(own @ shift), residual)
         offsets += damping.rate * shift
-    polynomials = _polynomials(geometry, population, profiles, offsets)
+    polynomials = polynomials_of(geometry, population, profiles, offsets)
     totals = trajectories.without_terms().fit_each().total
-    return Regressions(
-        polynomials, squared_dist, totals, np.full(len(polynomials), converged), n_iter
-    )
+    settled = np.full(len(polynomials), converged)
+    return Regressions(polynomials, squared_dist, totals, settled, n_iter), projected

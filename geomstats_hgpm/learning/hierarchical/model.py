@@ -17,14 +17,18 @@ from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.columns import Columns
+from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
-from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
+from geomstats_hgpm.learning.hierarchical.methods import (
+    check_parameters,
+    fit_hierarchy,
+    measures_size,
+)
 from geomstats_hgpm.learning.hierarchical.results import HierarchicalResults, summarize
 from geomstats_hgpm.learning.scoring import explained, total_squares
 from geomstats_hgpm.summary import Summary
@@ -49,8 +53,9 @@ class HierarchicalGeodesicPolynomialModel(
         Columns of ``X`` that describe a subject. Text and categories become indicators.
     covariate_degree : int
         Degree in the covariates, with cross terms.
-    subject, time : str
-        Columns of ``X``.
+    subject, time : str or None
+        Columns of ``X``. With ``subject=None`` each row is a subject. ``time=None`` is a
+        cross-sectional study, which has no terms in time.
     method : {"auto", "two-stage", "mixed"}
         "two-stage" is the paper's. "mixed" also takes sparse and staggered visits.
         "auto" is two-stage if all subjects are seen at the same times, so often that
@@ -81,6 +86,15 @@ class HierarchicalGeodesicPolynomialModel(
     transport : {"geodesic", "path"}
         Whether vectors go from ``β_0`` to ``f(η)`` along the geodesic, as in the paper,
         or along the fitted anchors of the straight segment from the origin to ``η``.
+    interactions : sequence of tuples of str
+        Products of covariates or visit covariates, as ``[("species", "site")]``. A visit
+        covariate may also meet time. Those that a product contains are added.
+    visit_covariates : sequence of str
+        Columns that vary within a subject, as a dose does. "size" is log centroid size,
+        unless ``X`` has a column of that name.
+    cluster : str
+        The column of a level above subjects, as family, site or species. The subjects of
+        a cluster share a random offset of the anchor.
 
     Attributes
     ----------
@@ -133,6 +147,9 @@ class HierarchicalGeodesicPolynomialModel(
         n_time_knots: int = 5,
         n_covariate_knots: int = 3,
         transport: str = "geodesic",
+        interactions: Sequence[Sequence[Hashable]] = (),
+        visit_covariates: Sequence[Hashable] = (),
+        cluster: Hashable = None,
     ) -> None:
         self.space = space
         self.degree = degree
@@ -155,17 +172,27 @@ class HierarchicalGeodesicPolynomialModel(
         self.n_time_knots = n_time_knots
         self.n_covariate_knots = n_covariate_knots
         self.transport = transport
+        self.interactions = interactions
+        self.visit_covariates = visit_covariates
+        self.cluster = cluster
 
     @property
     def columns(self) -> Columns:
         """The columns of ``X`` that the parameters name."""
         names = [*as_names(self.covariates), *as_names(self.tangent_covariates)]
         return Columns(
-            self.subject, self.time, tuple(as_names(names)), self.covariate_visit
+            self.subject,
+            self.time,
+            tuple(as_names(names)),
+            self.covariate_visit,
+            tuple(as_names(self.visit_covariates)),
+            self.cluster,
         )
 
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
-        CohortDesign.learn(self, visits.times, covariates)
+        check_parameters(self, visits)
+        unread = SIZE if measures_size(self.columns, visits) else None
+        CohortDesign.learn(self, visits.times, covariates, visits.covariates, unread)
 
     def fit(self, X: pd.DataFrame, y: Any) -> "HierarchicalGeodesicPolynomialModel":
         """Fit the subjects and the population.

@@ -1,8 +1,8 @@
 """The population level of the hierarchical model (eq. 3 to 8).
 
 A subject is held in either of two ways. Its *polynomial* is its own anchor and coefficients.
-Its *offsets* are as many vectors at the base anchor ``β_0``, which say how its polynomial
-differs from the one that its covariates predict.
+Its *offsets* are vectors at the base anchor ``β_0``, which say how its anchor and its
+coefficients in time differ from those that its covariates predict.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ class Profiles:
     """Anchor terms at each waypoint from ``β_0`` to ``f(η)``, ``[n, n_legs, n_terms]``."""
     tangent: Array
     """Terms of the tangent model, the constant first, ``[n, 1 + n_terms]``."""
+    pairs: Array
+    """Which of those terms act on each coefficient, ``[n_coefficients, 1 + n_terms]``."""
 
     @property
     def anchor(self) -> Array:
@@ -33,21 +35,27 @@ class Profiles:
         return len(self.path)
 
     def __getitem__(self, subjects: Array) -> "Profiles":
-        return Profiles(self.path[subjects], self.tangent[subjects])
+        return Profiles(self.path[subjects], self.tangent[subjects], self.pairs)
 
-    def loadings(self, n_time_terms: int) -> Array:
+    def loadings(self, n_time_terms: int = 0) -> Array:
         """Return each subject's linear map from the population's vectors to its polynomial.
 
         The vectors are in the order of `Population.vectors`.
         """
         anchor = np.column_stack([np.ones(len(self)), self.anchor])
-        tangent = np.kron(np.eye(n_time_terms), self.tangent[:, None])
-        loadings = np.zeros(
-            (len(self), 1 + n_time_terms, anchor.shape[1] + tangent.shape[2])
-        )
-        loadings[:, 0, : anchor.shape[1]] = anchor
-        loadings[:, 1:, anchor.shape[1] :] = tangent
+        coefficients, terms = np.nonzero(self.pairs)
+        n_anchor = anchor.shape[1]
+        loadings = np.zeros((len(self), 1 + len(self.pairs), n_anchor + len(terms)))
+        loadings[:, 0, :n_anchor] = anchor
+        vectors = n_anchor + np.arange(len(terms))
+        loadings[:, 1 + coefficients, vectors] = self.tangent[:, terms]
         return loadings
+
+    def fixed_terms(self, codes: Array, visit_terms: Array) -> Array:
+        """Return what multiplies each of the population's vectors, in rows of subjects."""
+        coefficients, terms = np.nonzero(self.pairs)
+        products = visit_terms[:, coefficients] * self.tangent[:, terms][codes]
+        return np.column_stack([np.ones(len(codes)), self.anchor[codes], products])
 
 
 @saved_as("hierarchical population")
@@ -56,7 +64,7 @@ class Population:
     """The anchor model and the tangent models."""
 
     vectors: Array
-    """``β_0``, the other ``β``, then the ``γ`` of each term in time, all at ``β_0``."""
+    """``β_0``, the other ``β``, then the ``γ`` of each coefficient, all at ``β_0``."""
     n_anchor_terms: int
 
     @property
@@ -65,9 +73,10 @@ class Population:
         return self.vectors[0]
 
     def gammas(self, profiles: Profiles) -> Array:
-        """Return the ``γ``, ``[n_time_terms, 1 + n_terms, *shape]``."""
-        shape = (-1, profiles.tangent.shape[1], *self.base.shape)
-        return self.vectors[1 + self.n_anchor_terms :].reshape(shape)
+        """Return the ``γ``, ``[n_coefficients, 1 + n_terms, *shape]``."""
+        gammas = np.zeros((*profiles.pairs.shape, *self.base.shape))
+        gammas[profiles.pairs] = self.vectors[1 + self.n_anchor_terms :]
+        return gammas
 
     def anchor(self, geometry: Geometry, terms: Array) -> Array:
         """Evaluate the anchor model ``f(η)`` (eq. 4), as ``[n, 1, *shape]``."""
@@ -119,7 +128,8 @@ class Population:
         if offsets is None:
             coef = self.carry(geometry, profiles, tangents, outwards=True)
             return np.concatenate([anchor, coef], axis=1)
-        vectors = np.concatenate([offsets[:, :1], offsets[:, 1:] + tangents], axis=1)
+        vectors = np.concatenate([offsets[:, :1], tangents], axis=1)
+        vectors[:, 1 : offsets.shape[1]] += offsets[:, 1:]
         step = self.carry(geometry, profiles, vectors, outwards=True)
         at_rest = np.zeros_like(step)
         at_rest[:, :1] = anchor

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.summary import Summary
@@ -48,7 +49,7 @@ class HierarchicalResults:
 
     @property
     def term_names_(self) -> pd.MultiIndex:
-        """For each of `coef_`, its part (the anchor or a term in time) and its term."""
+        """For each of `coef_`, its part (anchor, time or visit covariate) and its term."""
         return self.fit_.design.index()[1:]
 
     @property
@@ -58,9 +59,15 @@ class HierarchicalResults:
 
     @property
     def tangent_coef_(self) -> Array:
-        """The ``γ`` of eq. 7, ``[n_time_terms, 1 + n_terms, *space.shape]``."""
-        shape = (-1, 1 + len(self.fit_.design.tangent.names), *self.intercept_.shape)
-        return self.coef_[self.fit_.population.n_anchor_terms :].reshape(shape)
+        """The ``γ`` of eq. 7, ``[n_time_terms, 1 + n_terms, *space.shape]``.
+
+        A slope that the visits cannot identify is NaN.
+        """
+        design = self.fit_.design
+        wanted = [design.time.names, ["1", *design.tangent.names]]
+        found = self.term_names_.get_indexer(pd.MultiIndex.from_product(wanted))
+        coef = np.concatenate([self.coef_, np.nan * self.intercept_[None]])
+        return coef[found].reshape(*map(len, wanted), *self.intercept_.shape)
 
     @property
     def time_origin_(self) -> float:
@@ -76,8 +83,8 @@ class HierarchicalResults:
     def subject_coefs_(self) -> Array:
         """Each subject's ``b_kp`` (eq. 1), ``[n_subjects, n_time_terms, *space.shape]``."""
         fit = self.fit_
-        scales = fit.design.time.scales
-        return fit.geometry.scale(1 / scales, fit.subjects.polynomials[:, 1:])
+        in_time = fit.subjects.polynomials[:, 1 : fit.design.n_offsets]
+        return fit.geometry.scale(1 / fit.design.time.scales, in_time)
 
     @property
     def subject_scores_(self) -> pd.Series:
@@ -100,10 +107,24 @@ class HierarchicalResults:
         """The covariance ``Σ`` of a subject's anchor and coefficients, in each direction."""
         return _covariance(self.fit_)
 
+    @property
+    def cluster_std_(self) -> float:
+        """The SD of a cluster's anchor, in each direction; 0 without clusters."""
+        return float(np.sqrt(self.fit_.variances.cluster))
+
+
+def unidentified_slopes(fit: HierarchicalFit) -> str:
+    """Say which covariates' effects on change were left out of a fit."""
+    names = enumerate_some(map(quote, fit.design.unidentified), limit=10)
+    return (
+        f"The slope of {names} is not identified: some of its groups are seen at too few "
+        "times. They are taken to change as the others do."
+    )
+
 
 def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
     """Gather the facts and tables that describe a fit."""
-    shape, subjects = fit.population.base.shape, fit.subjects
+    shape, subjects, design = fit.population.base.shape, fit.subjects, fit.design
     facts = {
         "Space": f"{type(fit.space).__name__}, points of shape {shape}",
         "Method": fit.method,
@@ -111,8 +132,20 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
         "Observations": fit.n_visits,
         "Time basis": f"{time_basis}, from time {fit.design.time.origin:.6g}",
         "Covariates": ", ".join(map(str, fit.design.names)) or "none",
-        "Converged": f"{'yes' if fit.converged else 'no'}, in {fit.n_iter} steps",
     }
+    if fit.y_columns:
+        facts["Scores"] = enumerate_some(map(str, fit.y_columns), limit=12)
+    if fit.columns.time is None:
+        facts["Time basis"] = "none, as the study is cross-sectional"
+    if products := [
+        each.label + ":time" * each.with_time for each in design.interactions
+    ]:
+        facts["Interactions"] = ", ".join(products)
+    if design.visit_names:
+        facts["Visit covariates"] = ", ".join(map(str, design.visit_names))
+    if fit.n_clusters:
+        facts["Clusters"] = f"{fit.n_clusters}, by {fit.columns.cluster}"
+    facts["Converged"] = f"{'yes' if fit.converged else 'no'}, in {fit.n_iter} steps"
     if (seen_twice := ~np.isnan(subjects.r_squared)).any():
         scores = subjects.r_squared[seen_twice]
         pooled = np.average(scores, weights=subjects.totals[seen_twice] + 1e-300)
@@ -123,9 +156,19 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
     levels = _errors(fit).to_frame("sum of squares")
     variances = np.r_[fit.variances.noise, np.diag(_covariance(fit))]
     levels["SD in each direction"] = np.sqrt(variances)
+    notes = [unidentified_slopes(fit)] if design.dropped else []
+    if fit.method == "mixed" and fit.n_visits == fit.n_subjects:
+        levels = levels[:1]
+        notes.append(
+            "Each subject is seen once, so its own variation counts as residual."
+        )
+    if fit.n_clusters:
+        levels.loc["cluster"] = np.nan, np.sqrt(fit.variances.cluster)
     tables = {"Coefficients": fit.coefficient_table(), "Residuals by level": levels}
     if fit.size is not None:
         tables["Log centroid size"] = fit.size.coefficient_table()
     tables["Suspect shapes"] = fit.suspects
     tables = {name: table for name, table in tables.items() if len(table)}
-    return Summary("Hierarchical geodesic polynomial model", facts, tables)
+    return Summary(
+        "Hierarchical geodesic polynomial model", facts, tables, tuple(notes)
+    )

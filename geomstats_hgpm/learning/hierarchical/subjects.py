@@ -1,6 +1,7 @@
 """The subjects that a hierarchical model knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,12 @@ from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import KnownSubjects
-from geomstats_hgpm.design.time import TimeDesign
-from geomstats_hgpm.learning.hierarchical.covariance import Variances
+from geomstats_hgpm.data.visits import factorize, find_labels
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
-from geomstats_hgpm.learning.hierarchical.mixed import shrink_subjects
-from geomstats_hgpm.learning.hierarchical.population import Population
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.learning.scoring import explained
+
+Labelled = TypeVar("Labelled", bound="LabelledArrays")
 
 
 def is_determined(roots: Array) -> Array:
@@ -24,30 +24,64 @@ def is_determined(roots: Array) -> Array:
 
 
 def batch_subjects(
-    sample: Sample, time: TimeDesign, subjects: Array = None
+    sample: Sample, design: CohortDesign, more_terms: Array = None
 ) -> Trajectories:
-    """Batch a sample's subjects for the solvers: all, or those of a mask."""
-    codes, times, seen = sample.visits.codes, sample.visits.times, sample.observations
-    rows = np.arange(len(codes))
-    if subjects is not None:
-        rows = rows[subjects[codes]]
-        codes, times = np.cumsum(subjects)[codes[rows]] - 1, times[rows]
-    return Trajectories.group(
-        seen.geometry,
-        codes,
-        times,
-        time(times),
-        lambda part: seen.loader(rows[part]),
-        seen.n_jobs,
+    """Batch a sample's subjects for the solvers, with any terms after the design's."""
+    visits, seen = sample.visits, sample.observations
+    terms = design.visit_terms(visits.times, sample.visit_covariates)
+    if more_terms is not None:
+        terms = np.hstack([terms, more_terms])
+    trajectories = Trajectories.group(
+        seen.geometry, visits.codes, visits.times, terms, seen.loader, seen.n_jobs
     )
+    if visits.clusters is None:
+        return trajectories
+    return replace(trajectories, clusters=factorize(visits.clusters)[0])
+
+
+@dataclass(frozen=True)
+class LabelledArrays(KnownSubjects):
+    """Arrays with an entry for each label."""
+
+    labels: pd.Index
+
+    def _arrays(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    def take(self: Labelled, which: Array) -> Labelled:
+        """Return the entries at these positions."""
+        return type(self)(self.labels[which], *(each[which] for each in self._arrays()))
+
+    def join(self: Labelled, others: Labelled) -> Labelled:
+        """Return these entries followed by others."""
+        pairs = zip(self._arrays(), others._arrays(), strict=True)
+        return type(self)(
+            self.labels.append(others.labels), *map(np.concatenate, pairs)
+        )
+
+
+@saved_as("hierarchical clusters")
+@dataclass(frozen=True)
+class KnownClusters(LabelledArrays):
+    """The offset of the anchor that each cluster's subjects share."""
+
+    anchors: Array
+    """Its posterior mean, as coordinates at ``β_0``."""
+    variances: Array
+    """Its posterior variance in each direction."""
+
+    def of(self, labels: pd.Index | pd.Series, variance: float) -> tuple[Array, Array]:
+        """Return these clusters' means and variances; a new one has 0 and ``variance``."""
+        codes = find_labels(self.labels, labels)
+        anchors = np.vstack([self.anchors, np.zeros(self.anchors.shape[1])])
+        return anchors[codes], np.append(self.variances, variance)[codes]
 
 
 @saved_as("hierarchical subjects")
 @dataclass(frozen=True)
-class SubjectPolynomials(KnownSubjects):
+class SubjectPolynomials(LabelledArrays):
     """Each subject's polynomial, and how well it fits."""
 
-    labels: pd.Index
     polynomials: Array
     n_visits: Array
     errors: Array
@@ -67,46 +101,3 @@ class SubjectPolynomials(KnownSubjects):
         floor = counts * geometry.resolution(polynomials[:, 0]) ** 2
         scores = np.where(counts > 1, explained(errors, totals, floor), np.nan)
         return cls(visits.labels, polynomials, counts, errors, totals, scores)
-
-    @classmethod
-    def fit(
-        cls,
-        sample: Sample,
-        design: CohortDesign,
-        population: Population,
-        variances: Variances,
-        own_fits: bool,
-    ) -> tuple["SubjectPolynomials", bool]:
-        """Fit new subjects under a population, and tell whether that converged.
-
-        With ``own_fits``, those with enough visits get eq. 2. The others are shrunk.
-        """
-        profiles = design.profiles(sample.covariates)
-        everyone = batch_subjects(sample, design.time)
-        roots, codes = everyone.roots(), sample.visits.codes
-        alone = is_determined(roots) & own_fits
-        polynomials = np.empty((*roots.shape[:2], *everyone.geometry.shape))
-        squared_dist, totals = np.empty(len(codes)), np.empty(len(alone))
-        converged = True
-        for group in filter(np.any, (alone, ~alone)):
-            some = (
-                everyone if group.all() else batch_subjects(sample, design.time, group)
-            )
-            if group is alone:
-                fit = some.fit_each()
-            else:
-                fit = shrink_subjects(some, profiles[group], population, variances)
-            polynomials[group], totals[group] = fit.polynomial, fit.total
-            squared_dist[group[codes]] = fit.squared_dist
-            converged &= bool(fit.converged.all())
-        return cls.of(sample, polynomials, squared_dist, totals), converged
-
-    def take(self, which: Array) -> "SubjectPolynomials":
-        """Return the subjects at these positions."""
-        return SubjectPolynomials(*(each[which] for each in vars(self).values()))
-
-    def join(self, others: "SubjectPolynomials") -> "SubjectPolynomials":
-        """Return these subjects followed by others."""
-        _, *pairs = zip(vars(self).values(), vars(others).values(), strict=True)
-        labels = self.labels.append(others.labels)
-        return SubjectPolynomials(labels, *map(np.concatenate, pairs))

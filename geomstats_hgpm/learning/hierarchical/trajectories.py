@@ -45,6 +45,8 @@ class Trajectories:
     batches: tuple[Batch, ...]
     counts: Array
     n_jobs: int | None
+    clusters: Array = None
+    """Each subject's cluster, as a code from 0, in a study that has them."""
 
     @classmethod
     def group(
@@ -104,10 +106,10 @@ class Trajectories:
         return by_row, *(gathered or ())
 
     def roots(self) -> Array:
-        """Return each subject's ``R`` with ``RᵀR = ZᵀZ``, for its terms ``Z`` in time.
+        """Return each subject's ``R`` with ``RᵀR = ZᵀZ``, for its visit terms ``Z``.
 
         The rows of ``R`` are orthogonal. One is zero for each direction that the
-        subject's times cannot determine.
+        subject's visits cannot determine.
         """
         width = 1 + self.batches[0].design.shape[-1]
         roots = np.zeros((len(self.counts), width, width))
@@ -116,6 +118,42 @@ class Trajectories:
             values[values < 1e-10 * values[:, :1]] = 0
             roots[batch.subjects, : values.shape[1]] = values[..., None] * right
         return roots
+
+    def take(self, subjects: Array) -> "Trajectories":
+        """Return the subjects of a mask, with their rows in the same order."""
+        if subjects.all():
+            return self
+        is_kept = np.zeros(self.counts.sum(), dtype=bool)
+        for batch in self.batches:
+            is_kept[batch.rows[subjects[batch.subjects]]] = True
+        position, row = np.cumsum(subjects) - 1, np.cumsum(is_kept) - 1
+        batches = tuple(
+            Batch(
+                position[batch.subjects[kept]],
+                row[batch.rows[kept]],
+                batch.weights[kept],
+                batch.design[kept],
+                partial(_load_some, batch, kept),
+            )
+            for batch in self.batches
+            if (kept := subjects[batch.subjects]).any()
+        )
+        clusters = None if self.clusters is None else self.clusters[subjects]
+        return Trajectories(
+            self.geometry, batches, self.counts[subjects], self.n_jobs, clusters
+        )
+
+    def in_image(self) -> "Trajectories":
+        """Return the same cohort in the space's isometric image, which is cheaper."""
+        geometry, batches = self.geometry, []
+        if geometry.image is geometry:
+            return self
+        in_memory = self.counts.sum() * math.prod(geometry.shape) <= chunks.CHUNK_SIZE
+        for batch in self.batches:
+            load = partial(_load_image, geometry, batch.load)
+            load = partial(np.asarray, load()) if in_memory else load
+            batches.append(replace(batch, load=load))
+        return replace(self, geometry=geometry.image, batches=tuple(batches))
 
     def without_terms(self) -> "Trajectories":
         """Return the same cohort, to be fitted by constants."""
@@ -134,6 +172,15 @@ class Trajectories:
     def squared_dist(self, polynomials: Array) -> Array:
         """Return each row's squared distance to its subject's polynomial."""
         return self.map(_measure_batch, polynomials)[0]
+
+
+def _load_image(geometry: Geometry, load: Callable[[], Array]) -> Array:
+    return geometry.to_image(load())
+
+
+def _load_some(batch: Batch, subjects: Array) -> Array:
+    points = batch.points()[subjects]
+    return points.reshape(-1, *points.shape[2:])
 
 
 def _fit_batch(geometry: Geometry, batch: Batch) -> tuple[Array, ...]:

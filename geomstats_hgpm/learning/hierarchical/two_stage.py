@@ -1,18 +1,17 @@
 """The paper's method: fit each subject, then regress the fits on the covariates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
-from geomstats_hgpm.geometry.operations import blocks
+from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.learning.hierarchical.covariance import (
+    IsotropicCovariance,
     ProjectedResiduals,
-    Variances,
-    moment_estimate,
 )
 from geomstats_hgpm.learning.hierarchical.population import Population, Profiles
+from geomstats_hgpm.learning.hierarchical.reml import moment_estimate
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.numerics.least_squares import fit_regressions
 
@@ -22,7 +21,7 @@ class Solution:
     """A fit of both levels, by either method."""
 
     population: Population
-    variances: Variances
+    variances: IsotropicCovariance
     polynomials: Array
     """Each subject's anchor and coefficients."""
     offset_errors: Array
@@ -34,6 +33,15 @@ class Solution:
     projected: ProjectedResiduals
     converged: bool
     n_iter: int
+
+    def from_image(self, geometry: Geometry) -> "Solution":
+        """Bring a solution back from the space's isometric image, where it was found."""
+        vectors = geometry.polynomial_from_image(self.population.vectors[None])[0]
+        return replace(
+            self,
+            population=replace(self.population, vectors=vectors),
+            polynomials=geometry.polynomial_from_image(self.polynomials),
+        )
 
 
 def fit_two_stage(
@@ -65,7 +73,7 @@ def fit_two_stage(
         offsets[part] = roots[part] @ offsets[part]
     squared_dist = subjects.squared_dist
     projected = ProjectedResiduals(
-        roots, offsets, squared_dist.sum(), len(squared_dist), observed_dim(geometry)
+        roots, offsets, squared_dist.sum(), len(squared_dist), geometry.observed_dim
     )
     return Solution(
         Population(vectors, population.n_anchor_terms),

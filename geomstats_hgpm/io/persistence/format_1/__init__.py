@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from geomstats_hgpm.io.persistence.encoding import Decoder, build
-from geomstats_hgpm.io.persistence.format_1 import hierarchical, time_shift
+from geomstats_hgpm.io.persistence.format_1 import hierarchical, regression, time_shift
 
-_BUILDERS = hierarchical.BUILDERS | time_shift.BUILDERS
+_BUILDERS = hierarchical.BUILDERS | regression.BUILDERS | time_shift.BUILDERS
 _BUILDERS |= {
     f"learning.{path}": partial(build, tag)
     for path, tag in {
