@@ -19,10 +19,13 @@ class Summary:
     facts: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    """What a reader must know before any number, which stands first."""
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts), default=0)
         lines = [self.title, "=" * len(self.title)]
+        lines += [f"Caution: {caution}\n" for caution in self.cautions]
         lines += [
             f"{key:<{width}}  {_show(value)}" for key, value in self.facts.items()
         ]
@@ -35,6 +38,7 @@ class Summary:
         facts = pd.Series({key: _show(value) for key, value in self.facts.items()})
         parts = [
             f"<h3>{escape(self.title)}</h3>",
+            *(f"<p><b>Caution:</b> {escape(each)}</p>" for each in self.cautions),
             facts.to_frame().to_html(header=False),
         ]
         for name, table in self.tables.items():

@@ -6,10 +6,8 @@ have no such gap. Every rule is a ratio, and holds in any unit.
 """
 
 import numpy as np
-import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.missing_codes import is_missing_code
 from geomstats_hgpm.data.screening.ranges import Range
 from geomstats_hgpm.data.visits import Visits
 
@@ -19,7 +17,6 @@ ABSURD = 10.0
 """So many times the range of the rest away from it, any number is wrong."""
 
 _RARE = 0.1
-_ROUNDED_NOISE = 3
 _IMPLAUSIBLE = 4.0
 # A slipped decimal point gives 10, and inches for centimetres 2.54.
 _SCORE_FACTOR, _SIZE_FACTOR = 7.0, 2.0
@@ -124,17 +121,6 @@ def wrong_scores(scores: Array, visits: Visits, fitted: Range | None = None) -> 
     if not (scores % 1 > 0).any():
         return far
     return far | _slips(np.where(far, np.nan, logs), visits, _SCORE_FACTOR)
-
-
-def coded_scores(scores: Array, visits: Visits) -> Array:
-    """Mark codes for "missing", unless they come where a subject's scores are that low."""
-    coded = is_missing_code(scores)
-    for code in np.unique(scores[coded]):
-        others = pd.Series(np.where(coded, np.nan, scores)).groupby(visits.codes)
-        lowest = others.min().to_numpy()[visits.codes[scores == code]]
-        if np.mean(np.abs(lowest - code) <= _ROUNDED_NOISE) > 0.9:
-            coded &= scores != code
-    return coded
 
 
 def wrong_points(distances: Array) -> Array:

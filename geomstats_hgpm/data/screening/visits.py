@@ -8,6 +8,7 @@ import pandas as pd
 
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.missing_codes import is_missing_code
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.scores import MAX_SCORES
 from geomstats_hgpm.data.screening import numbers
@@ -69,7 +70,7 @@ def _score_problems(
         if np.isnan(values).all():
             continue
         own = fitted and Range(fitted.low[at], fitted.high[at])
-        coded[:, at] = numbers.coded_scores(values, visits)
+        coded[:, at] = is_missing_code(values, visits.codes)
         far[:, at] = numbers.wrong_scores(
             np.where(coded[:, at], np.nan, values), visits, own
         )
