@@ -34,7 +34,7 @@ from geomstats_hgpm import (
     TimeShiftModel,
 )
 from geomstats_hgpm.geometry.charts import LogisticChart
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.posterior import infer
 
 JOBS = ["one-score", "paquid", "shapes", "large"]
@@ -74,14 +74,15 @@ def run_ours(*args, **kwargs):
 
 def log_likelihood(population, table, scores):
     found = {name: np.array(value) for name, value in population.items()}
-    params = Parameters(
-        found["position"],
-        found["rate"],
-        np.log(np.broadcast_to(found["noise"], len(scores))),
-        found.get("mixing", np.empty((len(scores), 0))),
-        np.r_[found["t0"], found["time_shift_std"]],
-        found["log_acceleration_std"],
-    )
+    params = Truth(
+        position=found["position"],
+        rate=found["rate"],
+        noise=np.broadcast_to(found["noise"], len(scores)),
+        mixing=found.get("mixing", np.empty((len(scores), 0))),
+        t0=found["t0"].item(),
+        time_shift_std=found["time_shift_std"].item(),
+        log_acceleration_std=found["log_acceleration_std"].item(),
+    ).parameters()
     codes, labels = pd.factorize(table.subject)
     values = table.time.to_numpy(), table[scores].to_numpy()
     panel = Panel(codes, *values, np.empty((len(labels), 0)))

@@ -14,6 +14,7 @@ from scipy.special import expit, logsumexp, ndtri
 from scipy.stats import qmc, special_ortho_group
 
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning.time_shift.parameters import Parameters, Structure
 
 CURVES = {"logistic": expit, "line": np.asarray, "exponential": np.exp}
 
@@ -47,6 +48,23 @@ class Truth:
             model.t0_,
             model.time_shift_std_,
             model.log_acceleration_std_,
+        )
+
+    def parameters(self, terms=()):
+        """State the same model in the package's form, with at most one covariate."""
+        n_scores, n_sources = np.shape(self.mixing)
+        effects = np.r_[self.on_pace, self.on_onset, np.zeros(n_sources)]
+        spreads = self.log_acceleration_std, self.time_shift_std
+        return Parameters(
+            Structure(tuple(map(str, range(n_scores))), terms, n_sources),
+            position=np.array(self.position),
+            coefficients=np.array(self.rate)[:, None],
+            log_noise=np.log(self.noise),
+            mixing=np.array(self.mixing),
+            log_amplitude=np.empty(0),
+            t0=np.asarray(self.t0),
+            covariate_effects=effects[:, None][:, : len(terms)],
+            factor=np.diag(np.r_[spreads, np.ones(n_sources)]),
         )
 
     @property

@@ -7,7 +7,7 @@ the stopping rule is in nats.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy.optimize import brentq
@@ -24,12 +24,15 @@ class Quadratic:
     hessian: Array
 
 
+Expansion = TypeVar("Expansion", bound=Quadratic)
+
+
 @dataclass(frozen=True)
-class Ascent:
+class Ascent(Generic[Expansion]):
     """Where a search ended, and the function's last expansion, a tiny step before."""
 
     point: Array
-    quadratic: Quadratic
+    quadratic: Expansion
     n_iter: int
     converged: bool
 
@@ -48,13 +51,13 @@ class Domain(Protocol):
 
 
 def maximize(
-    expand: Callable[[Array], Quadratic],
+    expand: Callable[[Array], Expansion],
     start: Array,
     domain: Domain,
     tol: float,
     noise: float,
     max_iter: int,
-) -> Ascent:
+) -> Ascent[Expansion]:
     """Climb until a step of natural length promises less than `tol`.
 
     Parameters

@@ -188,9 +188,11 @@ def test_covariates_are_recovered_tested_and_put_in_words(grouped):
     assert test.statistic == pytest.approx(
         ((table.estimate / table.std_error) ** 2).sum(), rel=0.2
     )
-    text = str(grouped.summary())
-    assert f"{-table.estimate.iloc[0]:.3g} earlier" in text
-    assert f"{100 * np.expm1(table.estimate.iloc[1]):.3g}% faster" in text
+    effects = grouped.summary().tables["Effect of one more unit of each covariate"]
+    assert effects.estimate["group", "onset", "time later"] == table.estimate.iloc[0]
+    assert effects.estimate["group", "pace", "% faster"] == pytest.approx(
+        100 * (np.exp(table.estimate.iloc[1]) - 1)
+    )
 
 
 def test_a_categorical_covariate_equals_its_indicator(grouped):

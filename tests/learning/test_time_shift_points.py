@@ -21,7 +21,7 @@ from benchmarks.time_shift_truth import (
 from geomstats_hgpm import KendallShapeSpace, ProcrustesShapeSpace, TimeShiftModel
 from geomstats_hgpm.geometry.charts import LineChart
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.posterior import infer
 
 
@@ -81,14 +81,9 @@ def test_in_flat_space_no_nearby_population_is_more_likely():
 
     def by_quadrature(point):
         across = np.array([[point[3]], [-point[2]]]) / np.hypot(*point[2:4])
-        params = Parameters(
-            point[:2],
-            point[2:4],
-            np.log(point[[4, 4]]),
-            point[5] * across,
-            point[6:8],
-            point[8:],
-        )
+        params = Truth(
+"line", point[:2], point[2:4], point[[4, 4]], point[5] * across, *point[6:]
+).parameters()
         return infer(LineChart(2), params, panel).log_likelihood.sum()
 
     timing = model.t0_, model.time_shift_std_, model.log_acceleration_std_

@@ -16,7 +16,7 @@ from benchmarks.time_shift_truth import (
 from geomstats_hgpm import LogisticSpace
 from geomstats_hgpm.geometry.charts import LineChart, LogisticChart
 from geomstats_hgpm.learning.time_shift.likelihood import expand
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.posterior import infer
 
 
@@ -25,14 +25,7 @@ def problem(truth, n_subjects, seed=0, with_group=False):
     scores = scores.reshape(len(table), -1)
     scores[::4, -1] = np.nan
     group = table.groupby("subject").group.first().to_numpy()[:, None][:, :with_group]
-    params = Parameters(
-        np.array(truth.position),
-        np.array(truth.rate),
-        np.log(truth.noise),
-        np.array(truth.mixing),
-        np.r_[truth.t0, [1.0] * with_group, truth.time_shift_std],
-        np.r_[[0.2] * with_group, truth.log_acceleration_std],
-    )
+    params = replace(truth, on_onset=1.0, on_pace=0.2).parameters(("group",) * with_group)
     panel = Panel(table.subject.to_numpy(), table.time.to_numpy(), scores, group)
     return table, LogisticChart(LogisticSpace(scores.shape[1])), params, panel
 
@@ -72,7 +65,7 @@ def test_lines_of_equal_pace_have_the_gaussian_likelihood():
         residual = own.scores - params.position - np.outer(own.times - 70, params.rate)
         score = np.nonzero(~np.isnan(residual))[1]
         covariance = loadings[score] @ loadings[score].T + np.diag(
-            params.noise[score] ** 2
+            params.noise.std[score] ** 2
         )
         exact = multivariate_normal(cov=covariance).logpdf(
             residual[~np.isnan(residual)]
@@ -83,7 +76,7 @@ def test_lines_of_equal_pace_have_the_gaussian_likelihood():
 @pytest.mark.parametrize(
     "truth",
     [Truth(), Truth(time_shift_std=0.02), THREE_SCORES],
-    ids=["through_prior", "through_curve", "sources"],
+    ids=["sharp_shifts", "vague_shifts", "sources"],
 )
 def test_gradient_and_hessian_equal_finite_differences(truth):
     _, chart, params, panel = problem(truth, 4, with_group=True)

@@ -1,11 +1,10 @@
 """The fitted attributes of the time-shift estimator."""
 
-import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.learning.time_shift import summary as report
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
+from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT
 
 
 class TimeShiftResults:
@@ -16,47 +15,47 @@ class TimeShiftResults:
     @property
     def p0_(self) -> Array:
         """The point of the average geodesic at `t0_`, in the data's units."""
-        return self.fit_.described["p0"]
+        return self.fit_.description.p0
 
     @property
     def t0_(self) -> float:
         """When a subject with mean covariates reaches `p0_`."""
-        return float(self.fit_.optimum.params.onset[0])
+        return float(self.fit_.params.t0)
 
     @property
     def v0_(self) -> Array:
         """The velocity at `p0_`, in the data's units."""
-        return self.fit_.described["v0"]
+        return self.fit_.description.v0
 
     @property
     def time_shift_std_(self) -> float:
         """The SD of the subjects' time shifts."""
-        return float(self.fit_.optimum.params.onset[-1])
+        return float(self.fit_.params.effects_std[SHIFT])
 
     @property
     def log_acceleration_std_(self) -> float:
         """The SD of the logarithms of the subjects' accelerations."""
-        return float(self.fit_.optimum.params.pace[-1])
+        return float(self.fit_.params.effects_std[PACE])
 
     @property
     def noise_std_(self) -> Array:
         """The SD of the noise: of each score, or in each direction."""
-        return self.fit_.described["noise_std"]
+        return self.fit_.description.noise_std
 
     @property
     def modes_(self) -> Array:
         """Orthonormal directions of the space shifts at `p0_`, by falling `source_std_`."""
-        return self.fit_.described["modes"]
+        return self.fit_.description.modes
 
     @property
     def source_std_(self) -> Array:
         """The SD of the space shifts along each mode."""
-        return self.fit_.described["source_std"]
+        return self.fit_.description.source_std
 
     @property
     def score_names_(self) -> tuple[str, ...]:
         """The columns of `y`, or their positions. Empty unless the points are scores."""
-        return self.fit_.described["score_names"]
+        return self.fit_.description.score_names
 
     @property
     def estimates_(self) -> pd.DataFrame:
@@ -81,15 +80,12 @@ class TimeShiftResults:
     @property
     def aic_(self) -> float:
         """Akaike's information criterion."""
-        return -2 * self.log_likelihood_ + 2 * self.n_parameters_
+        return self.fit_.aic
 
     @property
     def bic_(self) -> float:
         """The Bayesian information criterion, which counts subjects, not visits."""
-        return (
-            -2 * self.log_likelihood_
-            + float(np.log(self.fit_.n_subjects)) * self.n_parameters_
-        )
+        return self.fit_.bic
 
     @property
     def quadrature_error_(self) -> float:
@@ -99,11 +95,9 @@ class TimeShiftResults:
     @property
     def boundary_(self) -> tuple[str, ...]:
         """The parameters that ended at zero or on a limit."""
-        return report.boundary_names(self.fit_.curves, self.fit_.optimum)
+        return self.fit_.boundary
 
     @property
     def identified_(self) -> bool:
         """Whether the data tell where on the curve `p0_` and `t0_` lie."""
-        return self.fit_.fixed_p0 is not None or report.is_identified(
-            self.fit_.optimum, self.fit_.time_std
-        )
+        return self.fit_.is_identified

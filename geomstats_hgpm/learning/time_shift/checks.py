@@ -1,7 +1,6 @@
 """What the time-shift model asks of a design."""
 
 import warnings
-from typing import Any
 
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
@@ -32,13 +31,14 @@ def check_repeats(times: Array, codes: Array) -> None:
 
 
 def check_design(
-    space: Manifold, visits: Visits, n_sources: Any, search: Search
+    space: Manifold, visits: Visits, n_sources: int | str, search: Search
 ) -> int:
     """Refuse what the model cannot be estimated with; return the number of sources."""
     n_subjects, dim = len(visits.labels), observed_dim(geometry_of(space))
     if n_sources == "auto":
         n_sources = max(0, min(2, dim - 1, n_subjects - 2))
     check_count("n_sources", n_sources, least=0)
+    n_sources = int(n_sources)
     check_count("max_iter", search.max_iter, least=1)
     if not search.tol > 0:
         raise ValueError(f"tol must be a positive number of nats, not {search.tol!r}.")
@@ -57,4 +57,4 @@ def check_design(
     for reason, limit in limits.items():
         if n_sources > limit:
             raise ValueError(f"n_sources={n_sources} is too many: {reason}. Lower it.")
-    return int(n_sources)
+    return n_sources

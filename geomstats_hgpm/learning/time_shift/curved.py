@@ -1,12 +1,13 @@
 """The time-shift model on any manifold, with isotropic noise.
 
 A subject's curve is Exp(γ(s), P_s w), with P_s the parallel transport along the average
-geodesic γ. In the coordinates (s, w) of this tube about γ the model is linear. Each
+geodesic γ. In these Fermi coordinates (s, w) the model is linear. Each
 visit is *unrolled* into them: its fitted coordinates, plus its residual carried back to
 the base point. So its distance from its fit is exact, and only the change of that
 distance with the random effects is taken as flat. Fitting and unrolling alternate.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,8 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import Parameters, Structure
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
 from geomstats_hgpm.learning.time_shift.unrolled import (
     Line,
@@ -30,9 +32,9 @@ from geomstats_hgpm.numerics.least_squares import frechet_mean
 from geomstats_hgpm.numerics.ppca import Sources
 
 
-@saved_as("tube")
+@saved_as("Fermi coordinates")
 @dataclass(frozen=True)
-class Tube:
+class FermiCoordinates:
     """The average geodesic and the modes of variation about it.
 
     Attributes
@@ -48,13 +50,18 @@ class Tube:
     axes: Array
     variances: Array
 
-    def moved(self, geometry: Geometry, vector: Array) -> "Tube":
-        """Carry the tube along the geodesic with this velocity."""
+    def moved(self, geometry: Geometry, vector: Array) -> "FermiCoordinates":
+        """Carry the base and axes along the geodesic with this velocity."""
         axes = geometry.parallel_transport(self.axes, self.base, direction=vector)
-        return Tube(geometry.exp(vector, self.base), axes, self.variances)
+        return FermiCoordinates(geometry.exp(vector, self.base), axes, self.variances)
+
+    def mapped(self, isometry: Callable[[Array], Array]) -> "FermiCoordinates":
+        """Apply a map of polynomials to the base and the axes."""
+        mapped = isometry(np.concatenate([self.base[None], self.axes])[None])[0]
+        return FermiCoordinates(mapped[0], mapped[1:], self.variances)
 
     def line(self, geometry: Geometry, params: Parameters) -> Line:
-        """Return the tube in flat coordinates at its base."""
+        """Return the geodesic and modes in flat coordinates at its base."""
         direction, *_ = axes = geometry.coordinates(self.axes, self.base)
         sources = Sources(np.zeros_like(direction), axes[1:], self.variances)
         return Line(direction, sources, params)
@@ -96,21 +103,21 @@ class Tube:
         return geometry.parallel_transport(residual, foot, end_point=self.base)
 
 
-def _roll(geometry: Geometry, base: Array, line: Line) -> Tube:
+def _roll(geometry: Geometry, base: Array, line: Line) -> FermiCoordinates:
     """Wrap a line, in flat coordinates at `base`, onto the manifold."""
     axes = geometry.from_coordinates(line.axes, base)
     offset = geometry.from_coordinates(line.sources.centre, base)
-    return Tube(base, axes, line.sources.variances).moved(geometry, offset)
+    return FermiCoordinates(base, axes, line.sources.variances).moved(geometry, offset)
 
 
 def _unroll(
     geometry: Geometry, base: Array, line: Line, points: Array, fitted: Array
 ) -> Array:
     """Return flat coordinates of points, given those of their fits on a line's axes."""
-    tube, rows = _roll(geometry, base, line), fitted @ line.axes + line.sources.centre
+    fermi, rows = _roll(geometry, base, line), fitted @ line.axes + line.sources.centre
     for some in blocks(len(points), base.size):
-        residual = tube.residuals(geometry, points[some], fitted[some])
-        residual = geometry.parallel_transport(residual, tube.base, end_point=base)
+        residual = fermi.residuals(geometry, points[some], fitted[some])
+        residual = geometry.parallel_transport(residual, fermi.base, end_point=base)
         rows[some] += geometry.coordinates(residual, base)
     return rows
 
@@ -139,18 +146,18 @@ def _flatten(geometry: Geometry, base: Array, points: Array, panel: Panel) -> Un
 
 def _mismatch(before: Array, after: Array, params: Parameters) -> float:
     """Return the size, in nats, of the change between two unrollings."""
-    return float(np.linalg.norm(after - before) / params.noise[0]) ** 2 / 2
+    return float(np.linalg.norm(after - before) / params.noise.std[0]) ** 2 / 2
 
 
-def fit_tube(
+def fit_points(
     geometry: Geometry,
     points: Array,
     panel: Panel,
     base: Array,
-    n_sources: int,
+    structure: Structure,
     search: Search,
-    start: tuple[Tube, Parameters] | None = None,
-) -> tuple[Tube, Optimum, Panel, Posterior]:
+    start: tuple[FermiCoordinates, Parameters] | None = None,
+) -> tuple[FermiCoordinates, Optimum, Panel, Posterior]:
     """Fit the model to points, shape=[n_rows, *shape].
 
     It has converged when a fresh unrolling changes the flat coordinates by less than
@@ -162,7 +169,7 @@ def fit_tube(
         The visits. It is returned with their arc lengths as its scores.
     base : array, shape=[*shape], or None
         p0, if it is fixed.
-    start : tuple of Tube and Parameters, optional
+    start : tuple of FermiCoordinates and Parameters, optional
         An earlier fit.
     """
     if start is not None:
@@ -171,7 +178,7 @@ def fit_tube(
         base = frechet_mean(geometry, points)
     data = _flatten(geometry, base, points, panel)
     if start is None:
-        line = start_line(data, n_sources, search.fixed_position)
+        line = start_line(data, structure, search.fixed_position)
     else:
         line = start[0].line(geometry, start[1])
 
@@ -206,19 +213,19 @@ def _conventional(line: Line, shifts: Array) -> Line:
     return replace(line, sources=Sources(centre, modes[order], variances[order]))
 
 
-def infer_tube(
+def infer_points(
     geometry: Geometry,
     points: Array,
     panel: Panel,
-    tube: Tube,
+    fermi: FermiCoordinates,
     params: Parameters,
     search: Search,
 ) -> tuple[Panel, Posterior, bool]:
     """Return the visits' arc lengths, the posteriors, and whether they converged."""
-    line, search_rows = tube.line(geometry, params), Anderson()
-    data = _flatten(geometry, tube.base, points, panel)
+    line, search_rows = fermi.line(geometry, params), Anderson()
+    data = _flatten(geometry, fermi.base, points, panel)
     for _ in range(search.max_iter):
-        rows = _unroll(geometry, tube.base, line, points, infer_line(data, line)[2])
+        rows = _unroll(geometry, fermi.base, line, points, infer_line(data, line)[2])
         is_settled = _mismatch(data.rows, rows, params) < search.tol * panel.n_subjects
         if is_settled:
             break

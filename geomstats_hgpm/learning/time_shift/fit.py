@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
+from numpy.typing import ArrayLike
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
@@ -17,14 +17,22 @@ from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.learning.cohort_model import CohortFit
-from geomstats_hgpm.learning.time_shift import summary as report
+from geomstats_hgpm.learning.time_shift import forecasts
 from geomstats_hgpm.learning.time_shift.checks import warn_of_stop
+from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, wald_table
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
-from geomstats_hgpm.learning.time_shift.parameters import Panel, progress
-from geomstats_hgpm.learning.time_shift.points import PointCurves
-from geomstats_hgpm.learning.time_shift.posterior import prior
-from geomstats_hgpm.learning.time_shift.results import SubjectPosteriors
-from geomstats_hgpm.learning.time_shift.scores import ScoreCurves
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import (
+    N_TIMING,
+    PACE,
+    SHIFT,
+    Parameters,
+)
+from geomstats_hgpm.learning.time_shift.population import Description, Population
+from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
+
+# These move together when p0 and t0 slide along the curve.
+_SLIDING = ("p0", "t0", "v0", "mean_velocity")
 
 
 def panel_of(
@@ -36,8 +44,10 @@ def panel_of(
     return Panel(visits.codes, visits.times, unread, terms)
 
 
-def _same_space(one: Manifold, other: Manifold) -> bool:
-    def traits(space: Manifold) -> list[Any]:
+def same_space(one: Manifold, other: Manifold) -> bool:
+    """Tell whether two spaces have the same metric, shape and bounds."""
+
+    def traits(space: Manifold) -> list[Array]:
         bounds = [getattr(space, bound, None) for bound in ("low", "high")]
         return [type(space.metric).__name__, space.shape, *bounds]
 
@@ -50,10 +60,10 @@ class TimeShiftFit(CohortFit):
     """All that the time-shift model learned."""
 
     design: CovariateDesign
-    curves: ScoreCurves | PointCurves
+    population: Population
     optimum: Optimum
     search: Search
-    fixed_p0: Any
+    fixed_p0: ArrayLike | None
     subjects: SubjectPosteriors
     log_likelihood: float
     quadrature_error: float
@@ -61,81 +71,118 @@ class TimeShiftFit(CohortFit):
     checksum: float
     """Marks the fitted data, whatever their order."""
 
+    @property
+    def params(self) -> Parameters:
+        """The parameters, in arc length."""
+        return self.population.params
+
     @cached_property
-    def described(self) -> dict[str, Any]:
+    def description(self) -> Description:
         """p0, v0, the noise and the modes, in the data's units."""
-        return self.curves.describe(self.space)
+        return self.population.description
 
     @property
     def n_sources(self) -> int:
         """The number of modes of the space shifts."""
-        return len(self.described["source_std"])
+        return len(self.description.source_std)
 
     @property
     def n_parameters(self) -> int:
         """The free parameters; sources are orthogonal to v0 and free to rotate."""
-        dim, params = observed_dim(self.geometry), self.curves.params
-        timing = params.onset.size + params.pace.size
+        dim, places = observed_dim(self.geometry), self.params.structure.places
+        others = ("log_noise", "log_amplitude", "t0", "covariate_effects", "factor")
+        count = sum(np.count_nonzero(places[name] >= 0) for name in others)
         mixing = self.n_sources * (dim - 1) - math.comb(self.n_sources, 2)
-        return dim * (1 + (self.fixed_p0 is None)) + params.noise.size + timing + mixing
+        return int(dim * (1 + (self.fixed_p0 is None)) + mixing + count)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, which counts subjects."""
+        return -2 * self.log_likelihood + math.log(self.n_subjects) * self.n_parameters
+
+    @property
+    def boundary(self) -> tuple[str, ...]:
+        """The parameters that ended at zero or on a limit."""
+        structure = self.params.structure
+        marked = set(structure.flat_labels[self.optimum.boundary])
+        names = ["t0", "time_shift_std", "log_acceleration_std"]
+        names += structure.by_score("noise_std")
+        vanished = np.flatnonzero(self.description.source_std == 0)
+        sources = [f"source_std[{one + 1}]" for one in vanished]
+        return (*(name for name in names if name in marked), *sources)
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether t0 is known to within half the spread of the visits' times."""
+        place = self.params.structure.places["t0"]
+        error = np.sqrt(self.optimum.covariance[place, place])
+        is_placed = not self.optimum.boundary[place] and error < self.time_std / 2
+        return self.fixed_p0 is not None or bool(is_placed)
 
     @cached_property
     def random_effects(self) -> pd.DataFrame:
         """Each subject's posterior means and standard deviations."""
-        return self.subjects.to_frame(self.curves.params)
+        prior = self.population.prior(self.subjects.panel.covariates)[1]
+        return self.subjects.to_frame(self.params.structure, prior)
 
     def estimates(self, confidence: float) -> pd.DataFrame:
         """Return every estimate with its standard error and interval."""
-        return report.estimates_table(
-            self.space, self.curves, self.optimum, self.design.names, confidence
-        )
+        table = wald_table(self._quantities, self.optimum, confidence)
+        stems = table.index.str.split("[").str[0]
+        is_spread = stems.str.endswith("_std") | stems.str.endswith("speed")
+        table.loc[is_spread, "lower"] = table.lower[is_spread].clip(lower=0.0)
+        has_no_error = table.index.isin(self.boundary) | (table.std_error == 0)
+        if "t0" in self.boundary:
+            has_no_error |= stems.isin(_SLIDING)
+        table.loc[has_no_error, ["std_error", "lower", "upper"]] = np.nan
+        return table
+
+    def _quantities(self, params: Parameters) -> list[Quantity]:
+        structure, timing = params.structure, [SHIFT, PACE]
+        labels = structure.labels["covariate_effects"][timing]
+        return [
+            Quantity(["t0"], params.t0[None]),
+            *self.population.quantities(params),
+            positive(
+                [structure.std_names[one] for one in timing], params.effects_std[timing]
+            ),
+            Quantity(list(labels.flat), params.covariate_effects[timing].ravel()),
+        ]
 
     def observe(
-        self, X: pd.DataFrame, y: Any, n_jobs: int | None = None
+        self, X: pd.DataFrame, y: ArrayLike, n_jobs: int | None = None
     ) -> Observations:
         """Check later points, and align them as the fitted ones were."""
-        return self.curves.observe(self.space, y, self.columns.describer(X), len(X))
+        return self.population.observe(y, self.columns.describer(X), len(X))
 
-    def posteriors(
-        self, X: pd.DataFrame, level: str
-    ) -> tuple[SubjectPosteriors, Array, Array, Array]:
-        """Return the subjects, and each row's code, time and whether it is new."""
+    def queries(self, X: pd.DataFrame, level: str) -> Queries:
+        """Find whose curve each row asks for, and give unseen subjects the prior."""
         rows, subjects = self.look_up(X, level), self.subjects
         codes, is_new = rows.codes, ~rows.is_known
         if is_new.any():
             terms = self.design.transform(rows.covariates) * self.design.scales
             terms, kinds = np.unique(terms, axis=0, return_inverse=True)
             codes[is_new] = len(subjects.labels) + kinds.ravel()[codes[is_new]]
-            strangers = prior(self.curves.params, terms, self.n_sources)
+            strangers = self.population.prior(terms)
             subjects = subjects.join(
                 SubjectPosteriors(pd.RangeIndex(len(terms)), *strangers)
             )
-        return subjects, codes, rows.times, is_new
-
-    def typical_progress(
-        self, subjects: SubjectPosteriors, codes: Array, times: Array
-    ) -> Array:
-        """Return the progress with no random effects."""
-        terms = subjects.panel.covariates[codes]
-        return progress(self.curves.params, terms, np.zeros(2), times)
+        return Queries(subjects, codes, rows.times, is_new)
 
     def predict(self, X: pd.DataFrame, level: str) -> Array:
-        """Return each subject's posterior mean, or the geodesic for its covariates."""
-        subjects, codes, times, is_new = self.posteriors(X, level)
-        sources = np.zeros((len(times), self.n_sources))
-        elapsed = self.typical_progress(subjects, codes, times)
-        points = self.curves.points(self.space, elapsed, sources)
-        if (known := ~is_new).any():
-            points[known] = self.curves.expected(
-                self.space, subjects, codes[known], times[known]
-            )
-        return points
+        """Return each subject's posterior mean, or the curve for its covariates."""
+        return forecasts.predict(self.population, self.queries(X, level))
 
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
         panel = panel_of(sample.visits, self.design, sample.covariates)
-        panel, posterior, converged = self.curves.infer(
-            self.space, sample.observations, panel, self.search
+        panel, posterior, converged = self.population.infer(
+            sample.observations, panel, self.search
         )
         if not converged:
             warn_of_stop(
@@ -148,35 +195,21 @@ class TimeShiftFit(CohortFit):
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
         """Simulate the visits of a table."""
         visits, covariates = self.columns.read(X)
-        terms = panel_of(visits, self.design, covariates).covariates
+        population, terms = self.population, panel_of(visits, self.design, covariates).covariates
         rank = visits.rank_subjects(terms / self.design.scales)
-        latent = rng.standard_normal((len(rank), 2 + self.n_sources))[rank]
-        latent, terms = latent[visits.codes], terms[visits.codes]
-        elapsed = progress(self.curves.params, terms, latent.T, visits.times)
-        points = self.curves.points(self.space, elapsed, latent[:, 2:])
+        n_effects = N_TIMING + self.n_sources + len(self.params.log_amplitude)
+        latent = rng.standard_normal((len(rank), n_effects))[rank]
+        effects = population.effects(terms, latent.T).take(visits.codes)
+        points = population.points(self.params.progress(effects, visits.times), effects)
         rows = visits.rank_rows(rank)
-        return self.curves.add_noise(self.space, points[rows.argsort()], rng)[rows]
+        return population.shaped(population.add_noise(points[rows.argsort()], rng)[rows])
 
-    def as_start(
-        self, space: Manifold, n_sources: int, p0: Any, terms: list[str]
-    ) -> ScoreCurves | PointCurves:
-        """Return the curves, with no effect for the terms that this fit lacks."""
-        is_alike = _same_space(self.space, space) and self.n_sources == n_sources
-        if not is_alike or not np.array_equal(self.fixed_p0, p0):
-            raise ValueError(
-                "start must be fitted with the same space, n_sources and p0."
-            )
-        params, known = self.curves.params, self.design.names
-        on_onset, on_pace = (
-            pd.Series(effects, known).reindex(terms, fill_value=0.0).to_numpy()
-            for effects in (params.onset[1:-1], params.pace[:-1])
-        )
-        params = replace(
-            params,
-            onset=np.r_[params.onset[0], on_onset, params.onset[-1]],
-            pace=np.r_[on_pace, params.pace[-1]],
-        )
-        return replace(self.curves, params=params)
+    def typical_points(self, times: Array, sources: Array) -> Array:
+        """Return the curve at reparametrised times, for sources of shape=[n, n_sources]."""
+        covariates = np.zeros((len(times), len(self.design.names)))
+        effects = replace(self.population.prior(covariates)[1].mean, sources=sources.T)
+        points = self.population.points(times - self.params.t0, effects)
+        return self.population.shaped(points)
 
     def check_nests(self, reduced: "TimeShiftFit") -> None:
         """Refuse a fit whose likelihood ratio to this one does not follow a χ² law."""
@@ -185,7 +218,7 @@ class TimeShiftFit(CohortFit):
             for fit in (self, reduced)
         ]
         is_same_data = np.allclose(marks[0], marks[1], rtol=1e-6, atol=0)
-        if not is_same_data or not _same_space(self.space, reduced.space):
+        if not is_same_data or not same_space(self.space, reduced.space):
             raise ValueError(
                 "The two models must be fitted to the same data in the same space."
             )

@@ -12,12 +12,12 @@ Time Reparametrization for Longitudinal Univariate Manifold-Valued Data. IPMI 20
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from geomstats_hgpm._tags import saved_as
@@ -25,27 +25,34 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import Columns
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.scores import observe_scores
-from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.learning.cohort_model import CohortModel
-from geomstats_hgpm.learning.time_shift import summary as report
+from geomstats_hgpm.learning.time_shift import forecasts
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
-from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit, panel_of
+from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
+from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit, panel_of, same_space
 from geomstats_hgpm.learning.time_shift.fitting import Search
-from geomstats_hgpm.learning.time_shift.points import PointCurves
-from geomstats_hgpm.learning.time_shift.results import (
-    Forecast,
-    LikelihoodRatio,
-    Request,
-    SubjectPosteriors,
-    tail_probabilities,
-)
-from geomstats_hgpm.learning.time_shift.scores import ScoreCurves
+from geomstats_hgpm.learning.time_shift.parameters import Structure
+from geomstats_hgpm.learning.time_shift.points import fit_point_population
+from geomstats_hgpm.learning.time_shift.population import Problem
+from geomstats_hgpm.learning.time_shift.posterior import time_quantiles
+from geomstats_hgpm.learning.time_shift.scores import fit_score_population
+from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
+from geomstats_hgpm.learning.time_shift.summary import summarize
 from geomstats_hgpm.summary import Summary
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """Twice the gain in log-likelihood, its degrees of freedom, and the χ² p-value."""
+
+    statistic: float
+    df: int
+    pvalue: float
 
 
 @saved_as("TimeShiftModel")
@@ -75,6 +82,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
     tol : float
         The fit stops when a Newton step promises fewer nats than this.
     max_iter : int
+        Greatest number of steps.
+    suspects : {"exclude", "keep"}
+        What becomes of grossly wrong visits.
 
     Attributes
     ----------
@@ -99,13 +109,14 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         space: Manifold,
         covariates: Sequence[Hashable] = (),
         n_sources: int | str = 0,
-        p0: Any = None,
+        p0: ArrayLike | None = None,
         subject: Hashable = "subject",
         time: Hashable = "time",
-        ordinal: Mapping[Any, Any] | None = None,
+        ordinal: Mapping[Hashable, Sequence | Mapping] | None = None,
         covariate_visit: str | None = None,
         tol: float = 1e-4,
         max_iter: int = 200,
+        suspects: str = "exclude",
     ) -> None:
         self.space = space
         self.covariates = covariates
@@ -117,6 +128,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         self.covariate_visit = covariate_visit
         self.tol = tol
         self.max_iter = max_iter
+        self.suspects = suspects
 
     @property
     def columns(self) -> Columns:
@@ -132,14 +144,20 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         CovariateDesign.learn(covariates, ordinal=self.ordinal)
 
     def _observe(
-        self, y: Any, describe: Callable[[int], str], n_rows: int
+        self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
     ) -> Observations:
         if holds_scores(self.space):
             return observe_scores(self.space, y, describe, n_rows)
         return super()._observe(y, describe, n_rows)
 
+    def _score_names(self, y: ArrayLike) -> tuple[str, ...]:
+        if not holds_scores(self.space):
+            return ("arc length",)
+        is_named = isinstance(y, pd.Series | pd.DataFrame)
+        return tuple(map(str, pd.DataFrame(y) if is_named else range(self.space.dim)))
+
     def fit(
-        self, X: pd.DataFrame, y: Any, start: "TimeShiftModel | None" = None
+        self, X: pd.DataFrame, y: ArrayLike, start: "TimeShiftModel | None" = None
     ) -> "TimeShiftModel":
         """Estimate the population, and each subject's posterior.
 
@@ -148,35 +166,49 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         X : DataFrame
             A row for each visit, with the subject, time and covariate columns.
         y : array-like, shape=[n, *space.shape], or shape=[n] for one score
+            The point of each visit.
         start : TimeShiftModel, optional
             A fitted model to start from, with the same space, `n_sources` and `p0`.
+
+        Returns
+        -------
+        self : TimeShiftModel
         """
         sample = self.read(X, y)
         visits, search = sample.visits, self._search()
         n_sources = check_design(self.space, visits, self.n_sources, search)
         design = CovariateDesign.learn(sample.covariates, ordinal=self.ordinal)
+        structure = Structure(self._score_names(y), tuple(design.names), n_sources)
         panel = panel_of(visits, design, sample.covariates)
-        request = Request(panel, visits, n_sources, self.p0, search)
-        if start is not None:
-            curves = start._fitted().as_start(
-                self.space, n_sources, self.p0, design.names
+        problem = Problem(
+            self.space, sample, panel, structure, self.p0, search, np.ndim(y) == 1
+        )
+        earlier = None if start is None else start._fitted()
+        if earlier is not None and not (
+            same_space(earlier.space, self.space)
+            and earlier.n_sources == n_sources
+            and np.array_equal(earlier.fixed_p0, self.p0)
+        ):
+            raise ValueError(
+                "start must be fitted with the same space, n_sources and p0."
             )
-            request = replace(request, start=curves)
-        family = ScoreCurves if holds_scores(self.space) else PointCurves
-        found = family.fit(self.space, y, sample.observations, request)
+        solve = fit_score_population if holds_scores(self.space) else fit_point_population
+        found = solve(problem, earlier and earlier.population)
         subjects = SubjectPosteriors(visits.labels, found.panel, found.posterior)
         self.fit_ = TimeShiftFit(
             space=self.space,
             columns=self.columns,
-            reference=getattr(found.curves, "reference", None),
+            reference=found.population.reference,
             subjects=subjects,
             n_subjects=int(np.count_nonzero(subjects.n_visits)),
             n_visits=int(subjects.n_visits.sum()),
-            suspects=screen(sample.observations, visits),
+            suspects=sample.suspect_shapes(),
+            excluded=sample.excluded,
+            ranges=sample.ranges,
             converged=found.optimum.converged,
             n_iter=found.optimum.n_iter,
             design=design,
-            curves=found.curves,
+            population=found.population,
             optimum=found.optimum,
             search=search,
             fixed_p0=self.p0,
@@ -195,106 +227,150 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
 
     def forecast(
         self, X: pd.DataFrame, confidence: float = 0.95, level: str = "subject"
-    ) -> Forecast:
-        """Return `predict` with the intervals in which new observations will fall.
+    ) -> forecasts.Forecast:
+        """Predict each row, with the interval in which a new observation will fall.
 
-        They hold the noise and the doubt about the subject, not that about the
+        The intervals hold the noise and the doubt about the subject, not that about the
         population. For an unseen subject they span the population.
+
+        Parameters
+        ----------
+        X : DataFrame
+            As for `predict`.
+        confidence : float
+            The probability of each interval.
+        level : {"subject", "population"}
+            As for `predict`.
+
+        Returns
+        -------
+        forecast : Forecast
+            With `mean`, `lower`, `upper` and, on curved spaces, `radius`.
         """
-        subjects, codes, times, is_new = self._fitted().posteriors(X, level)
-        tails = tail_probabilities(confidence)
-        forecast = Forecast(
-            *self.fit_.curves.forecast(self.space, subjects, codes, times, tails)
-        )
-        return (
-            replace(forecast, mean=self.predict(X, level)) if is_new.any() else forecast
-        )
+        fit = self._fitted()
+        return forecasts.forecast(fit.population, fit.queries(X, level), confidence)
 
     def reparametrized_time(self, X: pd.DataFrame) -> Array:
-        """Return each row's posterior mean of t0 + α (t − t0 − τ)."""
-        subjects, codes, times, is_new = self._fitted().posteriors(X, "subject")
-        elapsed = subjects.posterior.progress(self.fit_.curves.params, codes, times)
-        return self.t0_ + np.where(
-            is_new, self.fit_.typical_progress(subjects, codes, times), elapsed
-        )
+        """Place visits on the common time axis.
+
+        Parameters
+        ----------
+        X : DataFrame
+            As for `predict`.
+
+        Returns
+        -------
+        times : ndarray, shape=[n]
+            Each row's posterior mean of t0 + α (t − t0 − τ).
+        """
+        fit = self._fitted()
+        queries = fit.queries(X, "subject")
+        return self.t0_ + forecasts.expected_progress(fit.population, queries)
 
     def time_to_reach(
         self,
-        value: Any,
+        value: ArrayLike,
         score: int | str | None = None,
         confidence: float = 0.95,
         subjects: Sequence[Hashable] | None = None,
     ) -> pd.DataFrame:
-        """Return when each subject's curve has a value: the median and an interval.
+        """Tell when each subject's noise-free curve has a value.
 
         Parameters
         ----------
         value : float, or a point of a curved space
-            A subject reaches a point on drawing level with it along the geodesic.
+            A subject reaches a point on drawing level with it along the trajectory.
         score : int or str, optional
             Which of several scores, by position or by its column in `y`.
         confidence : float
+            The probability of each interval.
         subjects : sequence, optional
             By default, all that the model knows.
+
+        Returns
+        -------
+        times : DataFrame
+            By subject, the posterior median `time`, and `lower` and `upper`.
         """
-        known = self._fitted().subjects
+        known, population = self._fitted().subjects, self.fit_.population
         known = known if subjects is None else known.named(subjects)
-        probabilities = (0.5, *tail_probabilities(confidence))
-        times = self.fit_.curves.arrival(
-            self.space, known.panel, value, score, probabilities
+        times = time_quantiles(
+            population.chart,
+            population.params,
+            known.panel,
+            population.progress_to(value, score),
+            (0.5, *tail_probabilities(confidence)),
         )
         return pd.DataFrame(times, known.labels, ["time", "lower", "upper"])
 
-    def curve(self, times: Array, sources: Array = None) -> Array:
-        """Return Exp(γ(u), P w) at reparametrised times u: by default the geodesic.
+    def curve(self, times: ArrayLike, sources: ArrayLike | None = None) -> Array:
+        """Follow the average trajectory, or one that is shifted in space.
 
         Parameters
         ----------
         times : array-like, shape=[n]
+            Reparametrised times u.
         sources : array-like, shape=[n_sources] or [n, n_sources], optional
-            The space shift, in standard deviations along each mode.
-        """
-        elapsed = np.ravel(times).astype(float) - self._fitted().optimum.params.onset[0]
-        shape = len(elapsed), len(self.source_std_)
-        sources = np.broadcast_to(0.0 if sources is None else sources, shape)
-        return self.fit_.curves.points(self.space, elapsed, sources)
+            The space shift w, in standard deviations along each mode.
 
-    def score(self, X: pd.DataFrame, y: Any) -> float:
-        """Return the R² of `predict` about the Fréchet mean.
+        Returns
+        -------
+        points : ndarray, shape=[n, *space.shape], or shape=[n] for one score
+            Exp(γ(u), P w).
+        """
+        fit, stages = self._fitted(), np.ravel(times).astype(float)
+        shape = len(stages), fit.n_sources
+        shifts = np.broadcast_to(0.0 if sources is None else sources, shape)
+        return fit.typical_points(stages, shifts)
+
+    def score(self, X: pd.DataFrame, y: ArrayLike) -> float:
+        """Measure how well `predict` matches some visits.
 
         Scores are compared on the scale of their noise, the observed one, since a score
         on its bound is infinitely far away in the logistic metric.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        r_squared : float
+            R² about the Fréchet mean.
         """
-        predicted = self.predict(X)
-        return self.fit_.curves.r_squared(
-            self.space, self.fit_.observe(X, y), predicted
-        )
+        sample = self.read_later(X, y)
+        predicted = self.predict(X.iloc[sample.rows])
+        return self.fit_.population.r_squared(sample.observations, predicted)
 
     def summary(self, confidence: float = 0.95) -> Summary:
-        """Return the estimates with their uncertainty, and notes on the fit."""
-        estimates = self._fitted().estimates(confidence)
-        tables = {f"Estimates, with {100 * confidence:g}% intervals": estimates}
-        if terms := self.fit_.design.names:
-            effects = report.effects_table(estimates, terms)
-            tables["Effect of one more unit of each covariate"] = effects
-        facts = {
-            "Space": type(self.space).__name__,
-            "Subjects": self.fit_.n_subjects,
-            "Visits": self.fit_.n_visits,
-            "Sources": len(self.source_std_),
-            "Parameters": self.n_parameters_,
-            "Log-likelihood": f"{self.log_likelihood_:.2f}",
-            "AIC": f"{self.aic_:.2f}",
-            "BIC": f"{self.bic_:.2f}",
-            "Converged": self.converged_,
-            "Steps": self.n_iter_,
-        }
-        error = self.quadrature_error_ / self.fit_.n_subjects
-        notes = report.notes(self.fit_.optimum, self.boundary_, self.identified_, error)
-        return Summary("Time-shift model", facts, tables, notes)
+        """Describe the fit.
+
+        Parameters
+        ----------
+        confidence : float
+            The level of the intervals.
+
+        Returns
+        -------
+        summary : Summary
+            The estimates with their uncertainty, and notes on the fit.
+        """
+        return summarize(self._fitted(), confidence)
 
     def likelihood_ratio_test(self, reduced: "TimeShiftModel") -> LikelihoodRatio:
-        """Test against a fit of the same data with fewer covariates or p0 fixed."""
+        """Test this model against a simpler one.
+
+        Parameters
+        ----------
+        reduced : TimeShiftModel
+            A fit of the same data with fewer covariates, or with p0 fixed.
+
+        Returns
+        -------
+        test : LikelihoodRatio
+            With `statistic`, `df` and `pvalue`.
+        """
         self._fitted().check_nests(reduced._fitted())
         statistic = max(2 * (self.log_likelihood_ - reduced.log_likelihood_), 0.0)
         freedom = self.n_parameters_ - reduced.n_parameters_

@@ -1,16 +1,26 @@
-"""Posterior modes of the latent variables that move the scores' positions linearly.
+"""Posterior modes of a subject's latent variables, given its pace.
 
-Given a subject's pace, its time shift and sources only add a constant to the arc length
-of each score. The search for their mode is a small penalised regression, solved here
-for many subjects and paces at once. The batch is the last axis of every array.
+The search for a mode is a small penalised regression, solved here for many subjects and
+paces at once. The batch is the last axis of every array.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.charts import Chart
+from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.noise import (
+    LikelihoodTerm,
+    MeanDerivatives,
+    over_visits,
+)
+from geomstats_hgpm.learning.time_shift.panel import Batch
+from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
+
+_SHIFTS = np.linspace(-3.6, 3.6, 9)
+"""Where to look for the mode of the shift on a bent curve, in its prior's SDs."""
 
 
 @dataclass(frozen=True)
@@ -38,55 +48,148 @@ class Mode:
 
 
 @dataclass(frozen=True)
+class Affine:
+    """offset + loadings · latent, with the same loadings at all visits.
+
+    Attributes
+    ----------
+    offset : array, shape=[n_scores or 1, n_visits or 1, n]
+    loadings : array, shape=[n_scores, n_latent, n]
+    """
+
+    offset: Array
+    loadings: Array
+
+    def __call__(self, latent: Array) -> Array:
+        """Evaluate at latent variables of shape=[n_latent, n]."""
+        rows = self.loadings[: len(self.offset)]
+        return self.offset + np.einsum("kl...,l...->k...", rows, latent)[:, None]
+
+    def map(self, select: Callable[[Array], Array]) -> "Affine":
+        """Apply the same indexing of the batch to both arrays."""
+        return Affine(select(self.offset), select(self.loadings))
+
+    def given_first(self, value: Array) -> "Affine":
+        """Return the function of the other latent variables."""
+        first = Affine(self.offset, self.loadings[:, :1])
+        return Affine(first(value[None]), self.loadings[:, 1:])
+
+
+@dataclass(frozen=True)
 class Regression:
-    """Scores ≈ curve(offset + loadings · latent), with a standard normal prior.
+    """Scores whose means depend on latent variables with a standard normal prior.
 
     Attributes
     ----------
     chart : Chart
-    scores, weights, offset : array, shape=[n_scores, n_visits, n]
-        The weights are 1 / σ, or zero for a missing score.
-    loadings : array, shape=[n_scores, n_latent, n]
+    params : Parameters
+    term : LikelihoodTerm
+    arc : Affine
+        The arc length, less the curve if `progress` is given.
+    log_amplitude : Affine or None
+    progress : Affine or None
+        Needed while the shift along a bent curve is unknown.
     """
 
     chart: Chart
-    scores: Array
-    weights: Array
-    offset: Array
-    loadings: Array
+    params: Parameters
+    term: LikelihoodTerm
+    arc: Affine
+    log_amplitude: Affine | None
+    progress: Affine | None
+
+    @classmethod
+    def given_pace(
+        cls, chart: Chart, params: Parameters, batch: Batch, pace: Array
+    ) -> "Regression":
+        """Pose the problem of each subject at its one latent pace, shape=[n]."""
+        structure, loadings = params.structure, params.factor[:, SHIFT:]
+        latent = np.zeros((structure.n_effects, len(pace)))
+        latent[PACE] = pace
+        effects = params.effects(batch.covariates, latent)
+
+        def for_all(matrix: Array) -> Array:
+            return matrix[..., None].repeat(len(pace), axis=-1)
+
+        delay = for_all(loadings[[SHIFT] * len(params.position)]) * -effects.acceleration
+        progress = Affine(params.progress(effects, batch.times)[None], delay)
+        arc = Affine(
+            params.levels(effects.sources)[:, None],
+            for_all(params.mixing @ loadings[structure.sources]),
+        )
+        amplitude = Affine(
+            effects.log_amplitudes[:, None], for_all(loadings[structure.amplitudes])
+        )
+        if is_geodesic := structure.curve.is_geodesic:
+            arc = Affine(
+                arc.offset + params.along(progress.offset[0]),
+                arc.loadings + per_score(params.rate, delay) * delay,
+            )
+        return cls(
+            chart,
+            params,
+            params.noise.term(batch.scores, batch.seen),
+            arc,
+            amplitude if structure.amplitude else None,
+            None if is_geodesic else progress,
+        )
+
+    def map(self, select: Callable[[Array], Array]) -> "Regression":
+        """Apply the same indexing of the batch to all arrays."""
+        parts = self.term, self.arc, self.log_amplitude, self.progress
+        return Regression(
+            self.chart, self.params, *(part and part.map(select) for part in parts)
+        )
 
     def take(self, index: Array) -> "Regression":
         """Return some problems of the batch."""
-        arrays = self.scores, self.weights, self.offset, self.loadings
-        return Regression(self.chart, *(one.take(index, axis=-1) for one in arrays))
+        return self.map(lambda array: array.take(index, axis=-1))
 
     def given_first(self, value: Array) -> "Regression":
-        """Return the problem that is left when the first latent variable is known."""
-        offset = self.offset + (self.loadings[:, 0] * value)[:, None]
-        return replace(self, offset=offset, loadings=self.loadings[:, 1:])
+        """Return the problem that is left when the shift is known."""
+        arc = self.arc.given_first(value)
+        if self.progress is not None:
+            progress = self.progress.given_first(value).offset[0]
+            arc = replace(arc, offset=arc.offset + self.params.along(progress))
+        amplitude = self.log_amplitude and self.log_amplitude.given_first(value)
+        return replace(self, arc=arc, log_amplitude=amplitude, progress=None)
 
-    def guess(self, noise: Array) -> Array:
+    def guess(self, batch: Batch) -> Array:
         """Return the best of a few starts for the search.
 
         The first solves the problem linearised at the data. A very fast subject can
         match one visit at most and lies on a plateau at the others, from where no
         gradient leads away; so the prior's centre and either end visit are tried too.
         """
-        position = self.chart.position(self.chart.inside(self.scores, noise))
-        fitted, slope = self.chart.curve(position, 1)
-        residual = self.scores - fitted + slope * (position - self.offset)
-        residual, slope = residual * self.weights, slope * self.weights
-        origin = np.zeros(self.loadings.shape[1:])
-        starts = [origin, self._solve(origin, residual, slope)[0]]
-        seen = self.weights.any(axis=0)
+        if self.progress is not None:
+            return self._scan_shifts()
+        origin = np.zeros(self.arc.loadings.shape[1:])
+        log_amplitudes = self._log_amplitudes(origin)
+        arc = _arc_lengths(self.chart, self.params, batch.scores, log_amplitudes)
+        mean, slope = link(self.chart, arc, log_amplitudes, 1)
+        by_mean = self.term.derivatives(mean + slope * (self.arc.offset - arc))
+        slopes = self._slopes(mean, slope)
+        starts = [origin, self._solve(origin, by_mean, slopes)[0]]
+        seen = batch.seen.any(axis=0)
         for visit in (seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)):
-            at_visit = np.s_[:, visit[None], np.arange(len(visit))]
-            starts.append(self._solve(origin, residual[at_visit], slope[at_visit])[0])
+            at = np.s_[:, visit[None], np.arange(len(visit))]
+            alone = replace(by_mean, first=by_mean.first[at], second=by_mean.second[at])
+            starts.append(self._solve(origin, alone, [one[at] for one in slopes])[0])
         best = self.costs(np.stack(starts, axis=1)).argmin(axis=0)
         return np.choose(best, starts)
 
+    def _scan_shifts(self) -> Array:
+        """Return the best of a grid of shifts, as a bent curve can fit in several places."""
+        n_latent, count = self.arc.loadings.shape[1:]
+        shift = _SHIFTS.repeat(count)
+        problem = self.take(np.tile(np.arange(count), len(_SHIFTS))).given_first(shift)
+        origin = np.zeros((n_latent - 1, len(shift)))
+        cost, step, _, gain = problem._expand(origin)
+        cost = (cost - gain + shift**2 / 2).reshape(-1, count)
+        return np.vstack([shift, step])[:, cost.argmin(axis=0) * count + np.arange(count)]
+
     def mode(self, start: Array) -> Mode:
-        """Find the mode by Gauss–Newton steps, halved where they fail.
+        """Find the mode by Gauss–Newton steps, shortened where they fail.
 
         Each problem stops by its own test, so that its result does not depend on the
         rest of the batch.
@@ -110,38 +213,63 @@ class Regression:
 
     def costs(self, latent: Array) -> Array:
         """Return the cost at several points of each problem, shape=[n_latent, m, n]."""
-        arrays = self.scores, self.weights, self.offset, self.loadings
-        return Regression(self.chart, *(one[:, :, None] for one in arrays))._cost(
-            latent
-        )[0]
+        wide = self.map(lambda array: array[:, :, None])
+        return _cost(wide.term.deviance(wide._means(latent, 0)[0]), latent)
 
-    def _cost(self, latent: Array, order: int = 0) -> list[Array]:
-        """Return the cost, then the weighted residuals and slopes."""
-        shift = np.einsum("kl...,l...->k...", self.loadings, latent)
-        terms = self.chart.curve(self.offset + shift[:, None], order)
-        np.subtract(self.scores, terms[0], out=terms[0])
-        for term in terms:
-            term *= self.weights
-        misfit = np.einsum("kj...,kj...->...", terms[0], terms[0])
-        return [(misfit + (latent**2).sum(axis=0)) / 2, *terms]
+    def _log_amplitudes(self, latent: Array) -> Array:
+        return np.empty(0) if self.log_amplitude is None else self.log_amplitude(latent)
+
+    def _means(self, latent: Array, order: int) -> list[Array]:
+        arc = self.arc(latent)
+        if self.progress is not None:
+            arc = arc + self.params.along(self.progress(latent)[0])
+        return link(self.chart, arc, self._log_amplitudes(latent), order)
+
+    def _slopes(self, mean: Array, slope: Array) -> list[Array]:
+        """Return the mean's derivatives in the arc length and in the log amplitude."""
+        if self.log_amplitude is None:
+            return [slope]
+        return [slope, mean - per_score(self.chart.low, mean)]
 
     def _expand(self, latent: Array) -> tuple[Array, Array, Array, Array]:
         """Return the cost, the next step, the covariance's root and the step's gain."""
-        cost, residual, slope = self._cost(latent, 1)
-        return cost, *self._solve(latent, residual, slope)
+        mean, slope = self._means(latent, 1)
+        by_mean, slopes = self.term.derivatives(mean), self._slopes(mean, slope)
+        if self.progress is not None:
+            slopes.append(slope * self.params.along(self.progress(latent)[0], 1))
+        return _cost(by_mean.deviance, latent), *self._solve(latent, by_mean, slopes)
 
     def _solve(
-        self, latent: Array, residual: Array, slope: Array
+        self, latent: Array, by_mean: MeanDerivatives, slopes: list[Array]
     ) -> tuple[Array, Array, Array]:
-        pull = np.einsum("kjn,kjn->kn", residual, slope)
-        stiffness = np.einsum("kjn,kjn->kn", slope, slope)
-        descent = np.einsum("kln,kn->ln", self.loadings, pull) - latent
-        weighted = self.loadings * stiffness[:, None]
-        information = np.einsum("kln,kmn->lmn", weighted, self.loadings)
+        """Take a Gauss–Newton step, given the mean's derivative in each affine part."""
+        parts = [part for part in (self.arc, self.log_amplitude, self.progress) if part]
+        gradient, information = -latent, np.zeros((len(latent), *latent.shape))
+        for part, slope in zip(parts, slopes, strict=True):
+            along = over_visits(by_mean.first, slope)
+            gradient += np.einsum("kln,kn->ln", part.loadings, along)
+            curvature = by_mean.second * slope
+            for other, other_slope in zip(parts, slopes, strict=True):
+                weighted = part.loadings * over_visits(curvature, other_slope)[:, None]
+                information -= np.einsum("kln,kmn->lmn", weighted, other.loadings)
         root = _covariance_root(information)
-        whitened = np.einsum("lmn,ln->mn", root, descent)
+        whitened = np.einsum("lmn,ln->mn", root, gradient)
         step = np.einsum("lmn,mn->ln", root, whitened)
         return step, root, (whitened**2).sum(axis=0) / 2
+
+
+def _cost(deviance: Array, latent: Array) -> Array:
+    return (deviance.sum(axis=0) + (latent**2).sum(axis=0)) / 2
+
+
+def _arc_lengths(
+    chart: Chart, params: Parameters, scores: Array, log_amplitudes: Array
+) -> Array:
+    """Invert `link`, for scores kept as far from the bounds as the noise is large."""
+    if len(log_amplitudes):
+        low = per_score(chart.low, scores)
+        scores = low + (scores - low) * np.exp(-log_amplitudes)
+    return chart.position(chart.inside(scores, params.noise.std))
 
 
 def _covariance_root(information: Array) -> Array:

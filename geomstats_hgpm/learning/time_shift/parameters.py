@@ -1,196 +1,302 @@
-"""The time-shift model in arc-length coordinates, and the data that it describes.
+"""The time-shift model in arc-length coordinates.
 
-Score k of subject i at time t is
+Score k of subject i at time t scatters about
 
-    y = curve_k(position_k + rate_k · s_i(t) + mixing_k · z_i) + noise_k · ε,
-    s_i(t) = α_i (t − t0 − τ_i),
+    low_k + A_ik · (chart_k(position_k + curve_k(s_i(t)) + mixing_k · w_i) − low_k),
+    s_i(t) = α_i (t − t0 − τ_i).
 
-with τ_i = x_i · β_τ + σ_τ u_i and log α_i = x_i · β_ξ + σ_ξ w_i. The latent variables
-(w_i, u_i, z_i), always in this order, and ε are standard normal. So a standard
-deviation of zero is an ordinary point of the likelihood, which is even in it.
+The subject's effects (log α_i, τ_i, w_i, log A_i), always in this order, are B x_i + L z_i
+for covariates x_i and standard normal latent variables z_i. So a standard deviation of
+zero is an ordinary point of the likelihood. Without amplitudes, A is 1.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.curves import Curve, Geodesic
+from geomstats_hgpm.learning.time_shift.noise import GaussianNoise, Noise
+
+PACE, SHIFT, N_TIMING = 0, 1, 2
+"""The places of log α and τ among the effects, and the number of these two."""
+
+
+@saved_as("time-shift effects")
+@dataclass(frozen=True)
+class Effects:
+    """Subjects' own effects, with the same batch axes last in each array.
+
+    Attributes
+    ----------
+    log_acceleration, time_shift : array, shape=[...]
+    sources : array, shape=[n_sources, ...]
+    log_amplitudes : array, shape=[n_scores or 0, ...]
+    """
+
+    log_acceleration: Array
+    time_shift: Array
+    sources: Array
+    log_amplitudes: Array
+
+    @property
+    def acceleration(self) -> Array:
+        """α, kept finite."""
+        return np.exp(np.clip(self.log_acceleration, -30.0, 30.0))
+
+    def stacked(self) -> Array:
+        """Return all the effects in their order, shape=[n_effects, ...]."""
+        timing = [self.log_acceleration, self.time_shift]
+        return np.concatenate([timing, self.sources, self.log_amplitudes])
+
+    def map(self, select: Callable[[Array], Array]) -> "Effects":
+        """Apply the same indexing of the last axes to every effect."""
+        return Effects(*(select(getattr(self, one.name)) for one in fields(self)))
+
+    def take(self, which: Array) -> "Effects":
+        """Return some entries of the last axis."""
+        return self.map(lambda values: values[..., which])
+
+
+@saved_as("time-shift structure")
+@dataclass(frozen=True)
+class Structure:
+    """Which parameters a model has, and what they are called.
+
+    Attributes
+    ----------
+    score_names : tuple of str
+    terms : tuple of str
+        The names of the covariates' terms.
+    n_sources : int
+    curve : Curve
+    amplitude, correlated : bool
+        As in the estimator.
+    absent : tuple of str
+        The labels of the covariates' effects that the model leaves out.
+    """
+
+    score_names: tuple[str, ...]
+    terms: tuple[str, ...] = ()
+    n_sources: int = 0
+    curve: Curve = Geodesic()
+    amplitude: bool = False
+    correlated: bool = False
+    absent: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> slice:
+        """The places of the sources among the effects."""
+        return slice(N_TIMING, N_TIMING + self.n_sources)
+
+    @property
+    def amplitudes(self) -> slice:
+        """The places of the log amplitudes among the effects."""
+        start = self.sources.stop
+        return slice(start, start + self.amplitude * len(self.score_names))
+
+    @property
+    def n_effects(self) -> int:
+        """The number of a subject's effects, and of its latent variables."""
+        return self.amplitudes.stop
+
+    def by_score(self, stem: str) -> list[str]:
+        """Name something that each score has."""
+        names = self.score_names
+        return [f"{stem}[{name}]" for name in names] if len(names) > 1 else [stem]
+
+    def _by_effect(
+        self, pace: str, shift: str, source: str, amplitude: str
+    ) -> list[str]:
+        sources = [source.format(one + 1) for one in range(self.n_sources)]
+        return [pace, shift, *sources, *self.by_score(amplitude) * self.amplitude]
+
+    @property
+    def effect_names(self) -> list[str]:
+        """The names of a subject's effects."""
+        return self._by_effect(
+            "log_acceleration", "time_shift", "source_{}", "log_amplitude"
+        )
+
+    @property
+    def std_names(self) -> list[str]:
+        """The names of the effects' standard deviations."""
+        return self._by_effect(
+            "log_acceleration_std",
+            "time_shift_std",
+            "source_std[{}]",
+            "log_amplitude_std",
+        )
+
+    @property
+    def targets(self) -> list[str]:
+        """The name of each effect as what a covariate acts on."""
+        return self._by_effect("pace", "onset", "source_{}", "amplitude")
+
+    @cached_property
+    def labels(self) -> dict[str, Array]:
+        """Each block's labels, in its shape. An entry that is no parameter has none."""
+        effects, n_scores = self.effect_names, len(self.score_names)
+
+        def grid(rows: list[list[str]]) -> Array:
+            return np.array(rows, dtype=object)
+
+        on_effects = grid([[f"{on}[{term}]" for term in self.terms] for on in self.targets])
+        on_effects[np.isin(on_effects, self.absent)] = ""
+        factor = grid([[f"factor[{row}, {one}]" for one in effects] for row in effects])
+        np.fill_diagonal(factor, self.std_names)
+        is_free = np.tri(len(effects)) if self.correlated else np.eye(len(effects))
+        # Independent sources have unit variance, as the mixing holds their size.
+        is_free[self.sources] *= self.correlated
+        sources = range(1, self.n_sources + 1)
+        return {
+            "position": np.array(self.by_score("p0"), dtype=object),
+            "coefficients": grid([self.by_score(one) for one in self.curve.names]).T,
+            "log_noise": np.array(self.by_score("noise_std"), dtype=object),
+            "mixing": grid(
+                [[f"mixing[{name}, {one}]" for one in sources] for name in self.score_names]
+            ),
+            "log_amplitude": np.array(self.by_score("amplitude"), dtype=object)[
+                : n_scores * self.amplitude
+            ],
+            "t0": np.array("t0", dtype=object),
+            "covariate_effects": on_effects,
+            "factor": np.where(is_free, factor, ""),
+        }
+
+    @cached_property
+    def places(self) -> dict[str, Array]:
+        """Each block's places in the vector of all parameters, or −1 for no parameter."""
+        places, start = {}, 0
+        for name, labels in self.labels.items():
+            is_parameter = np.asarray(labels != "")
+            places[name] = np.full(labels.shape, -1)
+            places[name][is_parameter] = start + np.arange(is_parameter.sum())
+            start += is_parameter.sum()
+        return places
+
+    def flatten(self, blocks: dict[str, Array]) -> Array:
+        """Return one vector from a value for each block, or for each of its entries."""
+        return np.concatenate(
+            [
+                np.broadcast_to(blocks[name], places.shape)[places >= 0]
+                for name, places in self.places.items()
+            ]
+        )
+
+    @property
+    def flat_labels(self) -> Array:
+        """The label of each entry of the vector of all parameters."""
+        return self.flatten(self.labels)
 
 
 @saved_as("time-shift parameters")
 @dataclass(frozen=True)
 class Parameters:
-    """The population.
+    """The population, in named blocks.
 
     Attributes
     ----------
-    position, rate, log_noise : array, shape=[n_scores]
-        Arc length of p0, its change per unit of time, and log σ.
+    structure : Structure
+    position, log_noise : array, shape=[n_scores]
+        Arc length of p0, and log σ.
+    coefficients : array, shape=[n_scores, n_curve_terms]
+        Of the curve.
     mixing : array, shape=[n_scores, n_sources]
-        Space shift of each source, orthogonal to `rate`.
-    onset : array, shape=[n_terms + 2]
-        t0, β_τ and σ_τ.
-    pace : array, shape=[n_terms + 1]
-        β_ξ and σ_ξ.
+        Space shift of each source. On a geodesic it is orthogonal to the rate.
+    log_amplitude : array, shape=[n_scores or 0]
+        The mean of log A.
+    t0 : array, shape=[]
+    covariate_effects : array, shape=[n_effects, n_terms]
+        B.
+    factor : array, shape=[n_effects, n_effects]
+        L, which is lower triangular.
     """
 
+    structure: Structure
     position: Array
-    rate: Array
+    coefficients: Array
     log_noise: Array
     mixing: Array
-    onset: Array
-    pace: Array
+    log_amplitude: Array
+    t0: Array
+    covariate_effects: Array
+    factor: Array
 
     @property
-    def n_sources(self) -> int:
-        """Number of sources."""
-        return self.mixing.shape[1]
+    def noise(self) -> Noise:
+        """The distribution of the scores about their means."""
+        return GaussianNoise(np.exp(self.log_noise))
 
     @property
-    def noise(self) -> Array:
-        """Standard deviation of each score's noise."""
-        return np.exp(self.log_noise)
+    def rate(self) -> Array:
+        """The velocity at t0, in arc length."""
+        return self.along(np.zeros(1), 1)[:, 0]
+
+    @property
+    def effects_std(self) -> Array:
+        """The SD of each effect among subjects with the same covariates."""
+        return np.linalg.norm(self.factor, axis=1)
 
     def flatten(self) -> Array:
         """Return all parameters as one vector."""
-        return np.concatenate([getattr(self, one.name).ravel() for one in fields(self)])
+        return self.structure.flatten(vars(self))
 
     def unflatten(self, vector: Array) -> "Parameters":
-        """Return a vector's entries in the layout of these parameters."""
-        shapes = [getattr(self, one.name).shape for one in fields(self)]
-        parts = np.split(vector, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-        return Parameters(*map(np.reshape, parts, shapes))
+        """Return the parameters that a vector holds."""
+        blocks = {
+            name: np.where(places >= 0, vector[places], getattr(self, name))
+            for name, places in self.structure.places.items()
+        }
+        return replace(self, **blocks)
 
-    def indices(self) -> "Parameters":
-        """Return the place of each parameter in the flat vector."""
-        return self.unflatten(np.arange(self.flatten().size))
+    def mean_effects(self, covariates: Array) -> Array:
+        """Return B x, shape=[n_effects, ...], for covariates of shape=[..., n_terms]."""
+        means = covariates @ self.covariate_effects.T
+        means[..., self.structure.amplitudes] += self.log_amplitude
+        return np.moveaxis(means, -1, 0)
 
+    def effects(self, covariates: Array, latent: Array) -> Effects:
+        """Return B x + L z, for latent variables of shape=[n_effects, ...]."""
+        spread = self.factor @ latent.reshape(len(latent), -1)
+        return self.split(self.mean_effects(covariates) + spread.reshape(latent.shape))
 
-def acceleration(params: Parameters, covariates: Array, latent: Array) -> Array:
-    """Return α = exp(x · β_ξ + σ_ξ w), for covariates of shape=[..., n_terms]."""
-    log_pace = covariates @ params.pace[:-1] + params.pace[-1] * latent
-    return np.exp(np.clip(log_pace, -30.0, 30.0))
-
-
-def time_shift(params: Parameters, covariates: Array, latent: Array) -> Array:
-    """Return τ = x · β_τ + σ_τ u, for covariates of shape=[..., n_terms]."""
-    return covariates @ params.onset[1:-1] + params.onset[-1] * latent
-
-
-def progress(
-    params: Parameters, covariates: Array, latent: Array, times: Array
-) -> Array:
-    """Return α (t − t0 − τ), the reparametrised time less t0."""
-    onset = params.onset[0] + time_shift(params, covariates, latent[1])
-    return acceleration(params, covariates, latent[0]) * (times - onset)
-
-
-def arc_length(params: Parameters, elapsed: Array, sources: Array) -> Array:
-    """Return each score's position, shape=[n_scores, ...], after some progress.
-
-    The axes of `sources`, shape=[n_sources, ...], match the last ones of `elapsed`.
-    """
-    position = np.multiply.outer(params.rate, elapsed)
-    shift = np.tensordot(params.mixing, sources, 1).T + params.position
-    position += np.expand_dims(shift.T, tuple(range(1, position.ndim - shift.ndim + 1)))
-    return position
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some subjects' visits, padded to equal number.
-
-    Attributes
-    ----------
-    subjects : array, shape=[n]
-        Their numbers in the panel.
-    times : array, shape=[n_visits, n]
-    scores, seen : array, shape=[n_scores, n_visits, n]
-        The scores, zero where `seen` is false.
-    covariates : array, shape=[n, n_terms]
-    """
-
-    subjects: Array
-    times: Array
-    scores: Array
-    seen: Array
-    covariates: Array
-
-    def take(self, which: Array) -> "Block":
-        """Return some of these subjects."""
-        return Block(
-            self.subjects[which],
-            self.times[:, which],
-            self.scores[..., which],
-            self.seen[..., which],
-            self.covariates[which],
+    def split(self, stacked: Array) -> Effects:
+        """Name the rows of an array of shape=[n_effects, ...]."""
+        sources, amplitudes = self.structure.sources, self.structure.amplitudes
+        return Effects(
+            stacked[PACE], stacked[SHIFT], stacked[sources], stacked[amplitudes]
         )
 
+    def progress(self, effects: Effects, times: Array) -> Array:
+        """Return α (t − t0 − τ), the reparametrised time less t0."""
+        return effects.acceleration * (times - (self.t0 + effects.time_shift))
 
-@saved_as("time-shift visits")
-@dataclass(frozen=True)
-class Panel:
-    """A cohort's visits.
+    def along(self, progress: Array, derivative: int = 0) -> Array:
+        """Return the curve's arc lengths from p0, or a derivative of them."""
+        return self.structure.curve.evaluate(self.coefficients, progress, derivative)
 
-    Attributes
-    ----------
-    codes, times : array, shape=[n_rows]
-        Subject number and time of each visit. Every subject has at least one.
-    scores : array, shape=[n_rows, n_scores]
-        NaN where a score is missing.
-    covariates : array, shape=[n_subjects, n_terms]
-    """
+    def levels(self, sources: Array) -> Array:
+        """Return position + mixing · w, for sources of shape=[n_sources, ...]."""
+        shift = np.tensordot(self.mixing, sources, 1)
+        return shift + per_score(self.position, shift)
 
-    codes: Array
-    times: Array
-    scores: Array
-    covariates: Array
+    def means(self, chart: Chart, progress: Array, effects: Effects) -> Array:
+        """Return the noise-free scores, shape=[n_scores, ...], after some progress."""
+        arc = self.along(progress) + self.levels(effects.sources)
+        return link(chart, arc, effects.log_amplitudes)[0]
 
-    @property
-    def n_subjects(self) -> int:
-        """Number of subjects."""
-        return len(self.covariates)
 
-    @property
-    def counts(self) -> Array:
-        """Number of visits of each subject."""
-        return np.bincount(self.codes, minlength=self.n_subjects)
-
-    def take(self, subjects: Array) -> "Panel":
-        """Return the visits of distinct subjects, numbered in the order given."""
-        numbers = np.full(self.n_subjects, -1)
-        numbers[subjects] = np.arange(len(subjects))
-        rows = numbers[self.codes] >= 0
-        return Panel(
-            numbers[self.codes[rows]],
-            self.times[rows],
-            self.scores[rows],
-            self.covariates[subjects],
-        )
-
-    def join(self, other: "Panel") -> "Panel":
-        """Return these subjects followed by those of another panel."""
-        return Panel(
-            np.concatenate([self.codes, other.codes + self.n_subjects]),
-            np.concatenate([self.times, other.times]),
-            np.concatenate([self.scores, other.scores]),
-            np.concatenate([self.covariates, other.covariates]),
-        )
-
-    def blocks(self, subjects: Array, n_cells: int) -> Iterator[Block]:
-        """Yield subjects with like numbers of visits, about `n_cells` scores a time."""
-        counts = self.counts
-        by_subject = np.lexsort((self.times, self.codes))
-        starts = np.cumsum(counts) - counts
-        queue = subjects[np.argsort(-counts[subjects], kind="stable")]
-        while len(queue):
-            visits = np.arange(counts[queue[0]])[:, None]
-            size = max(1, n_cells // (len(visits) * self.scores.shape[1]))
-            batch, queue = queue[:size], queue[size:]
-            rows = by_subject[starts[batch] + np.minimum(visits, counts[batch] - 1)]
-            scores = np.ascontiguousarray(np.moveaxis(self.scores[rows], -1, 0))
-            seen = (visits < counts[batch]) & ~np.isnan(scores)
-            scores = np.where(seen, scores, 0.0)
-            yield Block(batch, self.times[rows], scores, seen, self.covariates[batch])
+def link(chart: Chart, arc: Array, log_amplitudes: Array, order: int = 0) -> list[Array]:
+    """Return low + A (chart(arc) − low), and its first derivatives in the arc length."""
+    terms = chart.curve(arc, order)
+    if len(log_amplitudes):
+        low, amplitudes = per_score(chart.low, arc), np.exp(log_amplitudes.clip(max=30))
+        terms[0] -= low
+        terms = [term * amplitudes for term in terms]
+        terms[0] += low
+    return terms

@@ -6,7 +6,8 @@ centred on one mode can follow. So the rule is nested:
 1. equally spaced nodes of the pace, across the interval that holds its posterior;
 2. for each, nodes of the time shift, equally spaced in asinh((u − mode) / scale)
    across the interval that holds the conditional posterior, however lopsided;
-3. for each, a Gaussian rule for the sources about their conditional mode.
+3. for each, a Gaussian rule for the inner variables, which are the sources and the
+   amplitudes, about their conditional mode.
 """
 
 from collections.abc import Iterator
@@ -21,11 +22,8 @@ from scipy.stats import qmc
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.modes import Mode
-from geomstats_hgpm.learning.time_shift.parameters import (
-    Block,
-    Panel,
-    Parameters,
-)
+from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
+from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
 from geomstats_hgpm.learning.time_shift.support import (
     given_pace,
     given_shift,
@@ -47,18 +45,18 @@ class Rule:
     ----------
     n_pace, n_shift : int
         Nodes of the pace, and of the time shift for each.
-    n_source : int
-        Gauss–Hermite nodes along each of up to two sources. Zero in a rule for
-        quantiles, whose nodes are scattered however few the sources.
+    n_hermite : int
+        Gauss–Hermite nodes along each of up to two inner variables. Zero in a rule for
+        quantiles, whose nodes are scattered however few those are.
     drop : float
         The rule reaches to where the log density lies this far below its peak.
     n_pairs : int
-        Pairs of scattered nodes: for every two sources, or in all for quantiles.
+        Pairs of scattered nodes: for every two inner variables, or in all for quantiles.
     """
 
     n_pace: int
     n_shift: int
-    n_source: int
+    n_hermite: int
     drop: float
     n_pairs: int
 
@@ -87,18 +85,16 @@ class Nodes:
 
     Attributes
     ----------
-    block : Block
-    latent : array, shape=[2 + n_sources, n_subjects, n_nodes]
-    log_weight : array, shape=[n_subjects, n_nodes]
+    batch : Batch
+    latent : array, shape=[n_effects, n_subjects, n_inner, n_outer]
+        Pace and shift vary along the last axis alone.
+    log_weight : array, shape=[n_subjects, n_inner, n_outer]
         Weights of the integral against the prior.
-    drop : float
-        That of the rule.
     """
 
-    block: Block
+    batch: Batch
     latent: Array
     log_weight: Array
-    drop: float
 
 
 def nodes_by_level(
@@ -133,39 +129,36 @@ def place_nodes(
     supports: Array,
 ) -> Iterator[Nodes]:
     """Yield the nodes of some subjects, a few subjects at a time."""
-    n_outer = rule.n_pace * rule.n_shift
-    points, log_weights = _source_rule(rule, params.n_sources)
-    n_inner = points.shape[-1]
-    n_regressions = n_outer if params.n_sources else 6 * rule.n_pace
-    for block in panel.blocks(subjects, _PLACING_SIZE // n_regressions):
-        outer, log_weight, sources = _outer_nodes(
-            chart, params, block, rule, supports[:, block.subjects]
+    n_outer, size = rule.n_pace * rule.n_shift, params.structure.n_effects - N_TIMING
+    points, log_weights = _inner_rule(rule, size)
+    n_inner = len(log_weights)
+    n_regressions = n_outer if size else 6 * rule.n_pace
+    for batch in panel.batches(subjects, _PLACING_SIZE // n_regressions):
+        outer, log_weight, modes = _outer_nodes(
+            chart, params, batch, rule, supports[:, batch.subjects]
         )
-        size = max(1, _SUMMING_SIZE // (n_outer * n_inner * block.scores[..., 0].size))
-        shape = (len(block.subjects), n_outer)
-        mean = sources.latent.reshape(params.n_sources, *shape, 1)
-        root = sources.root.reshape(params.n_sources, params.n_sources, *shape, 1)
-        log_weight = (log_weight + sources.log_volume.reshape(shape))[..., None]
-        for start in range(0, len(block.subjects), size):
-            some = slice(start, start + size)
+        shape = (len(batch.subjects), 1, n_outer)
+        outer, log_weight = outer[:, :, None], log_weight[:, None]
+        mean = modes.latent.reshape(size, *shape)
+        root = modes.root.reshape(size, size, *shape)
+        log_weight = log_weight + modes.log_volume.reshape(shape)
+        n_cells = len(batch.subjects) * n_outer * n_inner * batch.scores[..., 0].size
+        n_parts = min(len(batch.subjects), 1 + n_cells // _SUMMING_SIZE)
+        for some in np.array_split(np.arange(len(batch.subjects)), n_parts):
             inner = mean[:, some] + (root[:, :, some] * points[:, None]).sum(axis=1)
-            latent = np.concatenate(
-                [outer[:, some, :, None].repeat(n_inner, -1), inner]
-            )
-            latent = latent.reshape(len(latent), -1, n_outer * n_inner)
-            weight = (log_weight[some] + log_weights).reshape(latent.shape[1:])
-            prior = np.einsum("lnm,lnm->nm", latent, latent) / 2
-            yield Nodes(block.take(some), latent, weight - prior, rule.drop)
+            latent = np.concatenate([outer[:, some].repeat(n_inner, -2), inner])
+            prior = np.einsum("lnim,lnim->nim", latent, latent) / 2
+            yield Nodes(batch.take(some), latent, log_weight[some] + log_weights - prior)
 
 
 def _outer_nodes(
-    chart: Chart, params: Parameters, block: Block, rule: Rule, support: Array
+    chart: Chart, params: Parameters, batch: Batch, rule: Rule, support: Array
 ) -> tuple[Array, Array, Mode]:
-    """Return the nodes of pace and shift, their log weights, and the sources' modes."""
-    n_subjects = len(block.subjects)
+    """Return the nodes of pace and shift, their log weights, and the inner modes."""
+    n_subjects = len(batch.subjects)
     low, high = support[..., None]
     pace = low + (high - low) * (np.arange(rule.n_pace) + 0.5) / rule.n_pace
-    problem, mode = given_pace(chart, params, block, pace)
+    problem, mode = given_pace(chart, params, batch, pace)
     ends = shift_support(problem, mode, rule.drop)
 
     # Staggering the rows makes a lattice, in which their errors cancel.
@@ -181,38 +174,38 @@ def _outer_nodes(
     width = (scale * spacing * np.cosh(angle)).reshape(n_subjects, -1)
     log_weight = np.log(width * (high - low) / (2 * np.pi * rule.n_pace))
     outer = np.stack([pace.repeat(rule.n_shift, 1), shift.reshape(n_subjects, -1)])
-    if params.n_sources:
+    if len(mode.latent) > 1:
         return outer, log_weight, given_shift(problem, mode, distance)
     nothing = np.empty((0, 0, shift.size))
     return outer, log_weight, Mode(nothing.sum(axis=0), np.zeros(shift.size), nothing)
 
 
 @cache
-def _source_rule(rule: Rule, n_sources: int) -> tuple[Array, Array]:
+def _inner_rule(rule: Rule, size: int) -> tuple[Array, Array]:
     """Return a rule for ∫ f(z) dz / √(2π)ⁿ that is exact for a standard normal f.
 
-    The points have shape=[n_sources, 1 or n_outer, n_inner], and the log weights
-    shape=[n_inner] or shape=[n_outer, n_inner].
+    The points have shape=[size, n_inner, 1 or n_outer], and the log weights
+    shape=[n_inner, 1 or n_outer].
     """
-    if not n_sources:
-        return np.empty((0, 1, 1)), np.zeros(1)
-    if rule.n_source and n_sources <= 2:
-        roots, weights = roots_hermitenorm(rule.n_source)
-        index = np.array(list(product(range(rule.n_source), repeat=n_sources))).T
-        points, weight = roots[index][:, None], (weights / weights.sum())[index].prod(0)
+    if not size:
+        return np.empty((0, 1, 1)), np.zeros((1, 1))
+    if rule.n_hermite and size <= 2:
+        roots, weights = roots_hermitenorm(rule.n_hermite)
+        index = np.array(list(product(range(rule.n_hermite), repeat=size))).T
+        points, weight = roots[index][..., None], (weights / weights.sum())[index].prod(0)
     else:
-        points = _scatter(rule, n_sources)
-        weight = np.full(points.shape[-1], 1 / points.shape[-1])
-    return points, np.log(weight) + (points**2).sum(axis=0) / 2
+        points = _scatter(rule, size)
+        weight = np.full(points.shape[1], 1 / points.shape[1])
+    return points, np.log(weight)[:, None] + (points**2).sum(axis=0) / 2
 
 
-def _scatter(rule: Rule, n_sources: int) -> Array:
+def _scatter(rule: Rule, size: int) -> Array:
     """Return opposite pairs of quasi-random normal points, new ones at each node."""
-    n_pairs = rule.n_pairs * (n_sources // 2 + 1 if rule.n_source else 1)
-    cube = qmc.Halton(n_sources, seed=0).random(rule.n_pace * rule.n_shift * n_pairs)
-    half = ndtri(cube).reshape(-1, n_pairs, n_sources)
-    if rule.n_source:
+    n_pairs = rule.n_pairs * (size // 2 + 1 if rule.n_hermite else 1)
+    cube = qmc.Halton(size, seed=0).random(rule.n_pace * rule.n_shift * n_pairs)
+    half = ndtri(cube).reshape(-1, n_pairs, size)
+    if rule.n_hermite:
         # Exact second moments serve derivatives well, but they cut the tails short.
         left, _, right = np.linalg.svd(half, full_matrices=False)
         half = np.sqrt(n_pairs) * left @ right
-    return np.moveaxis(np.concatenate([half, -half], axis=1), -1, 0)
+    return np.concatenate([half, -half], axis=1).T.copy()

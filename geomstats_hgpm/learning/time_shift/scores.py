@@ -1,11 +1,13 @@
-"""The time-shift model's curves where the points are scores."""
+"""The time-shift model's population where the points are scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.manifold import Manifold
+from numpy.typing import ArrayLike
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
@@ -14,154 +16,167 @@ from geomstats_hgpm.data.scores import observe_scores
 from geomstats_hgpm.design.bases import first_dependent
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
 from geomstats_hgpm.learning.time_shift.checks import check_repeats
-from geomstats_hgpm.learning.time_shift.fitting import (
-    Search,
-    fit_scores,
-    principal_modes,
+from geomstats_hgpm.learning.time_shift.constraints import canonical
+from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, velocity
+from geomstats_hgpm.learning.time_shift.fitting import Search, fit_scores
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import PACE, Effects, Parameters, link
+from geomstats_hgpm.learning.time_shift.population import (
+    Description,
+    Population,
+    PosteriorSample,
+    Problem,
+    Solution,
 )
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters, arc_length
 from geomstats_hgpm.learning.time_shift.posterior import (
     Posterior,
-    arrival_quantiles,
-    forecast,
     infer,
+    prior,
+    sample_effects,
 )
-from geomstats_hgpm.learning.time_shift.results import (
-    Quantity,
-    Request,
-    Solution,
-    SubjectPosteriors,
-    positive,
-    velocity,
-)
-from geomstats_hgpm.learning.time_shift.start import moment_start, through
+from geomstats_hgpm.learning.time_shift.start import moment_start, restated, through
+from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 
-@saved_as("curves of scores")
+def fit_score_population(problem: Problem, earlier: Population | None) -> Solution:
+    """Check the scores and fit them, from an earlier fit if one is given."""
+    space, structure, visits = problem.space, problem.structure, problem.sample.visits
+    scores, names = problem.sample.observations.array, structure.score_names
+    _check_variation(scores, problem.panel, names)
+    origin = chart_origin(space, scores)
+    chart = chart_of(space, origin)
+    _check_bounds(chart, origin, scores, names, visits.describe)
+    panel = replace(problem.panel, scores=scores)
+
+    if isinstance(earlier, ScorePopulation):
+        start = restated(earlier.params, structure)
+        origin, chart = earlier.origin, earlier.chart
+    else:
+        start = moment_start(chart, panel, structure)
+    if problem.p0 is not None:
+        start = through(start, _position(chart, problem.p0, "p0"))
+    optimum, posterior = fit_scores(chart, panel, start, problem.search)
+    population = ScorePopulation(space, optimum.params, origin, problem.is_scalar)
+    checksum = visits.checksum(np.nansum(scores**2, axis=1))
+    return Solution(population, optimum, panel, posterior, checksum)
+
+
+@saved_as("population of scores")
 @dataclass(frozen=True)
-class ScoreCurves:
+class ScorePopulation:
     """A fitted population of scores, each with its own noise on the observed scale.
 
     Attributes
     ----------
+    space : Manifold
     params : Parameters
     origin : array, shape=[n_scores]
         Origin of the chart.
-    names : tuple of str
     is_scalar : bool
         Whether y had shape=[n], as results then have.
     """
 
+    space: Manifold
     params: Parameters
     origin: Array
-    names: tuple[str, ...]
     is_scalar: bool
 
-    @classmethod
-    def fit(cls, space: Any, y: Any, seen: Observations, request: Request) -> Solution:
-        """Check the scores and fit them."""
-        scores, is_named = seen.array, isinstance(y, pd.Series | pd.DataFrame)
-        names = tuple(map(str, pd.DataFrame(y) if is_named else range(space.dim)))
-        _check_variation(scores, request.panel, names)
-        origin = chart_origin(space, scores)
-        chart = chart_of(space, origin)
-        _check_bounds(chart, origin, scores, names, request.visits.describe)
-        panel = replace(request.panel, scores=scores)
+    @cached_property
+    def chart(self) -> Chart:
+        """The chart in which the parameters are given."""
+        return chart_of(self.space, self.origin)
 
-        if request.start is None:
-            start = moment_start(chart, panel, request.n_sources)
-        else:
-            start, origin = request.start.params, request.start.origin
-            chart = request.start.chart(space)
-        if request.p0 is not None:
-            start = through(start, _position(chart, request.p0, "p0"))
-        optimum, posterior = fit_scores(chart, panel, start, request.search)
-        curves = cls(optimum.params, origin, names, np.ndim(y) == 1)
-        checksum = request.visits.checksum(np.nansum(scores**2, axis=1))
-        return Solution(curves, optimum, panel, posterior, checksum)
+    @property
+    def reference(self) -> None:
+        """None, as scores need no alignment."""
 
-    def chart(self, space: Any) -> Chart:
-        """Return the chart in which the parameters are given."""
-        return chart_of(space, self.origin)
+    @property
+    def description(self) -> Description:
+        """p0, v0, the noise and the modes, in the data's units."""
+        params = self.params
+        p0, slope = link(self.chart, params.position, params.log_amplitude, 1)
+        sizes = np.linalg.norm(params.mixing, axis=0)
+        return Description(
+            p0=self.shaped(p0),
+            v0=self.shaped(slope * params.rate),
+            noise_std=self.shaped(params.noise.std),
+            modes=(params.mixing / np.where(sizes > 0, sizes, 1.0)).T * slope,
+            source_std=sizes,
+            score_names=params.structure.score_names,
+        )
 
-    def _shaped(self, scores: Array) -> Array:
-        return scores[..., 0][()] if self.is_scalar else scores
+    def shaped(self, points: Array) -> Array:
+        """Drop the last axis if `y` was a single column."""
+        return points[..., 0][()] if self.is_scalar else points
 
     def observe(
-        self, space: Any, y: Any, describe: Callable[[int], str], n_rows: int
+        self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
     ) -> Observations:
         """Check later scores, whose columns may come in another order."""
-        if isinstance(y, pd.DataFrame) and set(map(str, y.columns)) == set(self.names):
-            y = y.rename(columns=str)[list(self.names)]
-        seen = observe_scores(space, y, describe, n_rows)
-        _check_bounds(self.chart(space), self.origin, seen.array, self.names, describe)
+        names = self.params.structure.score_names
+        if isinstance(y, pd.DataFrame) and set(map(str, y.columns)) == set(names):
+            y = y.rename(columns=str)[list(names)]
+        seen = observe_scores(self.space, y, describe, n_rows)
+        _check_bounds(self.chart, self.origin, seen.array, names, describe)
         return seen
 
     def infer(
-        self, space: Any, seen: Observations, panel: Panel, search: Search
+        self, seen: Observations, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
         panel = replace(panel, scores=seen.array)
-        return panel, infer(self.chart(space), self.params, panel), True
+        return panel, infer(self.chart, self.params, panel), True
 
-    def points(self, space: Any, elapsed: Array, sources: Array) -> Array:
-        """Return the scores for progress, shape=[n], and sources, shape=[n, q]."""
-        position = arc_length(self.params, elapsed, sources.T)
-        return self._shaped(self.chart(space).scores(position).T)
+    def prior(self, covariates: Array) -> tuple[Panel, Posterior]:
+        """Return subjects of whom only the covariates are known."""
+        return prior(self.params, covariates)
 
-    def add_noise(self, space: Any, points: Array, rng: np.random.Generator) -> Array:
-        """Return observations of points."""
-        return points + self.params.noise * rng.standard_normal(points.shape)
+    def effects(self, covariates: Array, latent: Array) -> Effects:
+        """Return the effects for standard normal variables, shape=[n_effects, n]."""
+        return self.params.effects(covariates, latent)
 
-    def expected(
-        self, space: Any, subjects: SubjectPosteriors, codes: Array, times: Array
-    ) -> Array:
-        """Return the posterior mean of known subjects' scores."""
-        chart = self.chart(space)
-        return self._shaped(
-            forecast(chart, self.params, subjects.panel, codes, times)[0]
+    def points(self, progress: Array, effects: Effects) -> Array:
+        """Return the noise-free scores of subjects who have made some progress."""
+        return np.moveaxis(self.params.means(self.chart, progress, effects), 0, -1)
+
+    def add_noise(self, points: Array, rng: np.random.Generator) -> Array:
+        """Return an observation of each of n points."""
+        return self.params.noise.draw(points.T, rng).T
+
+    def posterior_samples(self, queries: Queries) -> Iterator[PosteriorSample]:
+        """Yield the nodes of the quadrature, as scores at each row's time."""
+        params, panel = self.params, queries.subjects.panel
+        for sample in sample_effects(self.chart, params, panel, queries.codes):
+            progress = params.progress(sample.effects, queries.times[sample.rows, None])
+            points, rng = self.points(progress, sample.effects), np.random.default_rng(0)
+            yield PosteriorSample(sample.rows, points, sample.weight, rng)
+
+    def progress_to(
+        self, value: ArrayLike, score: int | str | None
+    ) -> Callable[[Effects], Array]:
+        """Return what gives the progress at which a subject's score has a value."""
+        params, place = self.params, self._place(score)
+        target = self.origin.copy()
+        target[place] = value
+        arc = _position(self.chart, target, "value")[place]
+        return lambda effects: (
+            (arc - params.levels(effects.sources)[place]) / params.rate[place]
         )
 
-    def forecast(
-        self,
-        space: Any,
-        subjects: SubjectPosteriors,
-        codes: Array,
-        times: Array,
-        tails: tuple[float, float],
-    ) -> tuple[Array, ...]:
-        """Return the mean and two quantiles of new scores."""
-        chart, panel = self.chart(space), subjects.panel
-        return tuple(
-            self._shaped(forecast(chart, self.params, panel, codes, times, tails))
-        )
-
-    def arrival(
-        self,
-        space: Any,
-        panel: Panel,
-        value: Any,
-        score: int | str | None,
-        probabilities: tuple[float, ...],
-    ) -> Array:
-        """Return quantiles of the time at which each subject's curve has a value."""
-        places: dict[Any, int] = {name: place for place, name in enumerate(self.names)}
+    def _place(self, score: int | str | None) -> int:
+        names = self.params.structure.score_names
+        places: dict[int | str | None, int] = {one: at for at, one in enumerate(names)}
         places |= {place: place for place in places.values()}
-        if len(self.names) == 1:
+        if len(names) == 1:
             places[None] = 0
         if score not in places:
-            raise ValueError(f"score must be one of {self.names}, not {score!r}.")
-        chart, target = self.chart(space), self.origin.copy()
-        target[places[score]] = value
-        position = _position(chart, target, "value")[places[score]]
-        return arrival_quantiles(
-            chart, self.params, panel, places[score], position, probabilities
-        )
+            raise ValueError(f"score must be one of {names}, not {score!r}.")
+        return places[score]
 
-    def r_squared(self, space: Any, seen: Observations, predicted: Array) -> float:
+    def r_squared(self, seen: Observations, predicted: Array) -> float:
         """Return R² on the observed scale, each score as a share of its range."""
-        scores, chart = seen.array, self.chart(space)
-        width = chart.high - chart.low if space.dim > 1 else np.ones(1)
+        scores, chart = seen.array, self.chart
+        width = chart.high - chart.low if self.space.dim > 1 else np.ones(1)
         width = np.where(np.isfinite(width), width, 1.0)
         residual = np.nansum(((scores - predicted.reshape(scores.shape)) / width) ** 2)
         total = np.nansum(
@@ -169,58 +184,22 @@ class ScoreCurves:
         )
         return float(1 - residual / total if total else residual == 0)
 
-    def describe(self, space: Any) -> dict[str, Any]:
-        """Return p0, v0, the noise and the modes, in the data's units."""
-        p0, slope = self.chart(space).curve(self.params.position, 1)
-        sizes = np.linalg.norm(self.params.mixing, axis=0)
-        modes = self.params.mixing / np.where(sizes > 0, sizes, 1.0)
-        return {
-            "p0": self._shaped(p0),
-            "v0": self._shaped(slope * self.params.rate),
-            "noise_std": self._shaped(self.params.noise),
-            "modes": modes.T * slope,
-            "source_std": sizes,
-            "score_names": self.names,
-        }
-
-    def quantities(self, space: Any, params: Parameters) -> list[Quantity]:
+    def quantities(self, params: Parameters) -> list[Quantity]:
         """Return the estimates that are particular to scores."""
-        chart = self.chart(space)
-        speed = chart.curve(params.position, 1)[1] * params.rate
-        mean_pace = np.exp(params.pace[-1] ** 2 / 2)
-        mixing = principal_modes(params.mixing)
-        mixing *= np.where((mixing * self.params.mixing).sum(axis=0) < 0, -1, 1)
-
-        def named(stem: str) -> list[str]:
-            return [f"{stem}[{one}]" for one in self.names] if space.dim > 1 else [stem]
-
-        sources = range(1, params.n_sources + 1)
-        loadings = [f"mixing[{name}, {one}]" for one in sources for name in self.names]
+        structure, named = params.structure, params.structure.by_score
+        speed = self.chart.curve(params.position, 1)[1] * params.rate
+        mean_pace = np.exp(params.effects_std[PACE] ** 2 / 2)
+        mixing = canonical(params).mixing
+        mixing = mixing * np.where((mixing * self.params.mixing).sum(0) < 0, -1, 1)
+        sizes = np.linalg.norm(mixing, axis=0)
         return [
-            Quantity(named("p0"), params.position, chart.scores),
+            Quantity(named("p0"), params.position, self.chart.scores),
             velocity(named("v0"), speed),
             velocity(named("mean_velocity"), speed * mean_pace),
             velocity(named("rate"), params.rate),
-            positive(named("noise_std"), params.noise),
-            positive(
-                [f"source_std[{one}]" for one in sources],
-                np.linalg.norm(mixing, axis=0),
-            ),
-            Quantity(loadings, mixing.T.ravel()),
-        ]
-
-    def boundary(self, marks: Parameters) -> list[str]:
-        """Name the noises and sources that have vanished."""
-        noises = (
-            [f"noise_std[{one}]" for one in self.names]
-            if len(self.names) > 1
-            else ["noise_std"]
-        )
-        names = [
-            name for name, mark in zip(noises, marks.log_noise, strict=True) if mark
-        ]
-        return names + [
-            f"source_std[{one + 1}]" for one in np.flatnonzero(marks.mixing[0])
+            positive(named("noise_std"), params.noise.std),
+            positive(structure.std_names[structure.sources], sizes),
+            Quantity(list(structure.labels["mixing"].T.flat), mixing.T.ravel()),
         ]
 
 
@@ -271,17 +250,17 @@ def _check_bounds(
         )
 
 
-def _position(chart: Chart, point: Any, name: str) -> Array:
-    point = np.atleast_1d(np.asarray(point, dtype=float))
-    if point.shape != chart.low.shape:
+def _position(chart: Chart, point: ArrayLike, name: str) -> Array:
+    values = np.atleast_1d(np.asarray(point, dtype=float))
+    if values.shape != chart.low.shape:
         raise ValueError(
             f"{name} must have a value for each of {chart.low.size} scores; got "
-            f"{point.tolist()}."
+            f"{values.tolist()}."
         )
-    if not ((chart.low < point) & (point < chart.high)).all():
+    if not ((chart.low < values) & (values < chart.high)).all():
         raise ValueError(
             f"{name} must lie strictly between low={chart.low.tolist()} and "
             f"high={chart.high.tolist()}, which the curve never reaches; got "
-            f"{point.tolist()}."
+            f"{values.tolist()}."
         )
-    return chart.position(point)
+    return chart.position(values)

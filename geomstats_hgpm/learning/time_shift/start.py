@@ -7,7 +7,8 @@ import pandas as pd
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, Structure
 
 
 def positions(chart: Chart, panel: Panel) -> Array:
@@ -21,9 +22,9 @@ def subject_means(values: Array, codes: Array) -> Array:
     return pd.DataFrame(values).groupby(codes).mean().to_numpy()
 
 
-def moment_start(chart: Chart, panel: Panel, n_sources: int) -> Parameters:
+def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters:
     """Fit parallel straight lines to the arc lengths, one for each subject."""
-    arcs, codes = positions(chart, panel), panel.codes
+    arcs, codes, n_sources = positions(chart, panel), panel.codes, structure.n_sources
     origin, duration = panel.times.mean(), panel.times.std()
     times = np.where(np.isnan(arcs), np.nan, panel.times[:, None] - origin)
     spread = np.nanstd(arcs, axis=0)
@@ -48,13 +49,32 @@ def moment_start(chart: Chart, panel: Panel, n_sources: int) -> Parameters:
     _, sizes, modes = np.linalg.svd(across / np.sqrt(len(across)), full_matrices=False)
     mixing = modes[:n_sources].T * np.maximum(sizes[:n_sources], 0.05 * spread.min())
 
-    effects = np.zeros(panel.covariates.shape[1])
-    onset = np.r_[origin, effects, max(shifts.std(), 0.1 * duration)]
-    return Parameters(position, rate, np.log(noise), mixing, onset, np.r_[effects, 0.5])
+    spreads = np.ones(structure.n_effects)
+    spreads[PACE], spreads[SHIFT] = 0.5, max(shifts.std(), 0.1 * duration)
+    return Parameters(
+        structure,
+        position=position,
+        coefficients=rate[:, None],
+        log_noise=np.log(noise),
+        mixing=mixing,
+        log_amplitude=np.empty(0),
+        t0=np.asarray(origin),
+        covariate_effects=np.zeros((structure.n_effects, len(structure.terms))),
+        factor=np.diag(spreads),
+    )
 
 
 def through(params: Parameters, position: Array) -> Parameters:
-    """Set p0, and move t0 to when the curve comes nearest to it."""
+    """Set p0, and move t0 to when the geodesic comes nearest to it."""
     delay = (position - params.position) @ params.rate / (params.rate @ params.rate)
-    onset = np.r_[params.onset[0] + delay, params.onset[1:]]
-    return replace(params, position=position, onset=onset)
+    return replace(params, position=position, t0=np.asarray(params.t0 + delay))
+
+
+def restated(params: Parameters, structure: Structure) -> Parameters:
+    """Return an earlier fit's parameters, with no effect for the terms that it lacks."""
+    known = pd.Series(params.flatten(), params.structure.flat_labels)
+    labels = structure.labels["covariate_effects"]
+    effects = known.reindex(labels.ravel(), fill_value=0.0).to_numpy()
+    return replace(
+        params, structure=structure, covariate_effects=effects.reshape(labels.shape)
+    )

@@ -10,16 +10,10 @@ import numpy as np
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.modes import Mode, Regression
-from geomstats_hgpm.learning.time_shift.parameters import (
-    Block,
-    Panel,
-    Parameters,
-    acceleration,
-    arc_length,
-    progress,
-)
+from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
+from geomstats_hgpm.learning.time_shift.parameters import Parameters
 
-_BLOCK_SIZE = 2**12
+_BATCH_SIZE = 2**12
 
 
 def pace_supports(
@@ -28,34 +22,22 @@ def pace_supports(
     """Return each subject's interval, shape=[2, n_subjects]; a drop of 0 skips one."""
     supports = np.zeros((2, panel.n_subjects))
     for drop in np.unique(drops[drops > 0]):
-        for block in panel.blocks(np.flatnonzero(drops == drop), _BLOCK_SIZE):
-            supports[:, block.subjects] = _pace_support(chart, params, block, drop)
+        for batch in panel.batches(np.flatnonzero(drops == drop), _BATCH_SIZE):
+            supports[:, batch.subjects] = _pace_support(chart, params, batch, drop)
     return supports
 
 
 def given_pace(
-    chart: Chart, params: Parameters, block: Block, pace: Array
+    chart: Chart, params: Parameters, batch: Batch, pace: Array
 ) -> tuple[Regression, Mode]:
-    """Find the mode of shift and sources at paces of shape=[n_subjects, n_paces]."""
-    each = np.arange(len(pace)).repeat(pace.shape[1])
-    pace, covariates = pace.ravel(), block.covariates[each]
-    elapsed = progress(params, covariates, (pace, 0.0), block.times.take(each, axis=-1))
-    loadings = np.empty((len(params.rate), 1 + params.n_sources, len(each)))
-    delay = params.onset[-1] * acceleration(params, covariates, pace)
-    loadings[:, 0] = -params.rate[:, None] * delay
-    loadings[:, 1:] = params.mixing[..., None]
-    problem = Regression(
-        chart,
-        block.scores.take(each, axis=-1),
-        (block.seen / params.noise[:, None, None]).take(each, axis=-1),
-        arc_length(params, elapsed, np.zeros(params.n_sources)),
-        loadings,
-    )
-    return problem, problem.mode(problem.guess(params.noise))
+    """Find the mode of the other latent variables at paces of shape=[n_subjects, n_paces]."""
+    batch = batch.take(np.arange(len(pace)).repeat(pace.shape[1]))
+    problem = Regression.given_pace(chart, params, batch, pace.ravel())
+    return problem, problem.mode(problem.guess(batch))
 
 
 def given_shift(problem: Regression, mode: Mode, distance: Array) -> Mode:
-    """Find the sources' mode at distances, shape=[n, m], from the shift's mode."""
+    """Find the inner variables' mode at distances, shape=[n, m], from the shift's mode."""
     each = np.arange(len(distance)).repeat(distance.shape[1])
     ridge = mode.root[:, 0] / mode.root[0, 0]
     start = mode.latent[:, each] + ridge[:, each] * distance.ravel()
@@ -63,17 +45,17 @@ def given_shift(problem: Regression, mode: Mode, distance: Array) -> Mode:
     return Mode(found.latent, found.cost + start[0] ** 2 / 2, found.root)
 
 
-def _pace_support(chart: Chart, params: Parameters, block: Block, drop: float) -> Array:
+def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -> Array:
     """Return the interval, shape=[2, n], that holds each subject's posterior pace.
 
     A grid across the prior is widened or narrowed until it resolves the posterior.
     """
 
     def cost_at(some: Array, pace: Array) -> Array:
-        mode = given_pace(chart, params, block.take(some), pace)[1]
+        mode = given_pace(chart, params, batch.take(some), pace)[1]
         return (mode.cost - mode.log_volume).reshape(pace.shape) + pace**2 / 2
 
-    everyone = active = np.arange(len(block.subjects))
+    everyone = active = np.arange(len(batch.subjects))
     steps = np.linspace(0.0, 1.0, 9)
     grid = np.tile((2 * steps - 1) * (np.sqrt(2 * drop) + 2), (len(active), 1))
     costs = cost_at(active, grid)

@@ -13,11 +13,12 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import LineChart
 from geomstats_hgpm.learning.time_shift.fitting import (
     Optimum,
-    Residuals,
     Search,
     fit_scores,
 )
-from geomstats_hgpm.learning.time_shift.parameters import Panel, Parameters, arc_length
+from geomstats_hgpm.learning.time_shift.noise import PooledResiduals
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import SHIFT, Parameters, Structure
 from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
 from geomstats_hgpm.learning.time_shift.start import moment_start, through
 from geomstats_hgpm.numerics.ppca import (
@@ -82,7 +83,7 @@ class LineFit:
     gain: float
 
 
-def start_line(data: Unrolled, n_sources: int, through_origin: bool) -> Line:
+def start_line(data: Unrolled, structure: Structure, through_origin: bool) -> Line:
     """Take the direction from the change within subjects, and the modes from PCA."""
     times = data.panel.times
     within = times - data.subject_means(times)[data.panel.codes]
@@ -96,22 +97,23 @@ def start_line(data: Unrolled, n_sources: int, through_origin: bool) -> Line:
         )
     direction = trend / np.linalg.norm(trend)
     panel, across = data.split(direction)
-    params = moment_start(LINE, panel, 0)
+    params = moment_start(LINE, panel, replace(structure, n_sources=0))
     if through_origin:
         params = through(params, np.zeros(1))
-    return Line(direction, principal_sources(across, n_sources, through_origin), params)
+    sources = principal_sources(across, structure.n_sources, through_origin)
+    return Line(direction, sources, params)
 
 
 def infer_line(data: Unrolled, line: Line) -> tuple[Panel, Posterior, Array]:
     """Return the visits' arc lengths, the posteriors, and the fitted coordinates."""
     panel, across = data.split(line.direction)
-    shifts = infer_shifts(across, line.sources, line.params.noise[0])
+    shifts = infer_shifts(across, line.sources, line.params.noise.std[0])
     timing = infer(LINE, line.params, panel)
     posterior = replace(
         timing,
         log_likelihood=timing.log_likelihood + shifts.log_likelihood,
-        sources=shifts.mean / np.sqrt(line.sources.variances),
-        sources_std=np.sqrt(1 - shifts.shrinkage),
+        mean=replace(timing.mean, sources=(shifts.mean / line.sources.variances**0.5).T),
+        std=replace(timing.std, sources=np.sqrt(1 - shifts.shrinkage).T),
     )
     return panel, posterior, _fitted(line.params, panel, timing, shifts)
 
@@ -126,11 +128,11 @@ def fit_line(data: Unrolled, line: Line, search: Search) -> LineFit:
     stretch, last_turn = 1.0, np.zeros_like(line.direction)
     for _ in range(_MAX_ROUNDS):
         panel, across = data.split(line.direction)
-        noise = line.params.noise[0]
+        noise = line.params.noise.std[0]
         sources = fit_sources(across, line.sources, noise, is_fixed, search.tol)
         shifts = infer_shifts(across, sources, noise)
-        freedom = across.dim * len(data.rows) - shifts.shrinkage.sum()
-        others = Residuals(shifts.misfit.sum(), freedom)
+        freedom = across.dim * across.counts - shifts.shrinkage.sum(axis=1)
+        others = PooledResiduals(shifts.misfit, freedom)
         optimum, timing = fit_scores(LINE, panel, line.params, search, others)
         line = Line(line.direction, sources, optimum.params)
         fitted = _fitted(line.params, panel, timing, shifts)
@@ -141,7 +143,7 @@ def fit_line(data: Unrolled, line: Line, search: Search) -> LineFit:
         line = _turned(line, stretch * turn, pivot)
         fitted[:, 0] += (line.params.position - optimum.params.position)[0]
         gains.append(
-            stretch * gain + freedom * np.log(line.params.noise[0] / noise) ** 2
+            stretch * gain + freedom.sum() * np.log(line.params.noise.std[0] / noise) ** 2
         )
         if gains[-1] < max(search.tol, gains[0] / 1e4):
             break
@@ -155,16 +157,16 @@ def _secant_stretch(stretch: float, last_turn: Array, turn: Array) -> float:
     """
     if not last_turn.any():
         return stretch
-    progress = 1 - turn @ last_turn / (last_turn @ last_turn)
-    return float(np.clip(stretch / max(progress, 0.25), 0.5, 100.0))
+    shrinkage = 1 - turn @ last_turn / (last_turn @ last_turn)
+    return float(np.clip(stretch / max(shrinkage, 0.25), 0.5, 100.0))
 
 
 def _fitted(
     params: Parameters, panel: Panel, timing: Posterior, shifts: Shifts
 ) -> Array:
     """Return each visit's posterior mean along the direction and the modes."""
-    elapsed = timing.progress(params, panel.codes, panel.times)
-    along = arc_length(params, elapsed, np.empty(0))[0]
+    progress = timing.progress(params, panel.codes, panel.times)
+    along = params.position[0] + params.along(progress)[0]
     return np.column_stack([along, shifts.mean[panel.codes]])
 
 
@@ -189,9 +191,9 @@ def _turning_step(
     curvature = abs(expected @ seen)
 
     # A turn towards a mode is partly absorbed by the subjects' own shifts.
-    variance = params.noise[0] ** 2
+    variance = params.noise.std[0] ** 2
     absorbed = (counts * data.subject_means(seen) ** 2) @ shifts.shrinkage
-    spread = (params.rate[0] * params.onset[-1] * timing.timing[:, 1]) ** 2
+    spread = (params.rate[0] * params.effects_std[SHIFT] * timing.acceleration) ** 2
     resisted = (variance / (spread + variance / counts)) @ shifts.observed**2
     by_mode = np.maximum(curvature - absorbed, 0.0) + resisted
     step = (
