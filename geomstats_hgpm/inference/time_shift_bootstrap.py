@@ -21,7 +21,7 @@ from geomstats_hgpm.inference.bands import (
 )
 from geomstats_hgpm.inference.resampling import MIN_SUBJECTS, Resampling
 from geomstats_hgpm.inference.results import Reported
-from geomstats_hgpm.learning.time_shift.results import tail_probabilities
+from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.summary import Summary
 
 _MAX_TRIES = 20

@@ -82,8 +82,8 @@ def test_in_flat_space_no_nearby_population_is_more_likely():
     def by_quadrature(point):
         across = np.array([[point[3]], [-point[2]]]) / np.hypot(*point[2:4])
         params = Truth(
-"line", point[:2], point[2:4], point[[4, 4]], point[5] * across, *point[6:]
-).parameters()
+            "line", point[:2], point[2:4], point[[4, 4]], point[5] * across, *point[6:]
+        ).parameters()
         return infer(LineChart(2), params, panel).log_likelihood.sum()
 
     timing = model.t0_, model.time_shift_std_, model.log_acceleration_std_
@@ -193,12 +193,13 @@ def test_converges_where_strong_curvature_makes_plain_iteration_overshoot():
     assert mode_angle(model, cohort, SPDMatrices(3)) < 5
 
 
+@pytest.mark.filterwarnings("ignore:Some visits look wrong")
 def test_a_subject_that_crosses_the_far_side_of_the_space_is_refused():
     cohort = simulate_points(Hypersphere(2), np.eye(3)[0], 40, source_std=(0.01,))
     times = np.pi / 0.015 + np.array([-40.0, -20.0, 20.0, 40.0, 60.0])
     cohort.points[:5] = Hypersphere(2).metric.exp(np.outer(times, cohort.v0), cohort.p0)
     with pytest.raises(ValueError, match="rows 1 and 2 lie on the far side"):
-        TimeShiftModel(Hypersphere(2)).fit(cohort.table, cohort.points)
+        TimeShiftModel(Hypersphere(2), suspects="keep").fit(cohort.table, cohort.points)
 
 
 def test_shapes_that_never_change_are_refused():

@@ -25,7 +25,9 @@ def problem(truth, n_subjects, seed=0, with_group=False):
     scores = scores.reshape(len(table), -1)
     scores[::4, -1] = np.nan
     group = table.groupby("subject").group.first().to_numpy()[:, None][:, :with_group]
-    params = replace(truth, on_onset=1.0, on_pace=0.2).parameters(("group",) * with_group)
+    params = replace(truth, on_onset=1.0, on_pace=0.2).parameters(
+        ("group",) * with_group
+    )
     panel = Panel(table.subject.to_numpy(), table.time.to_numpy(), scores, group)
     return table, LogisticChart(LogisticSpace(scores.shape[1])), params, panel
 

@@ -161,7 +161,9 @@ class Constraints:
         if dead.size:
             used = np.vstack([params.rate * self.is_orthogonal, params.mixing.T])
             size = 0.1 * self.scale[self.places["position"]].min()
-            point[self.places["mixing"][:, dead]] = size * null_space(used)[:, : dead.size]
+            point[self.places["mixing"][:, dead]] = (
+                size * null_space(used)[:, : dead.size]
+            )
         return self.retract(np.clip(point, self.lower, self.upper))
 
     def settle(
@@ -185,9 +187,14 @@ class Constraints:
             vanish(row[effect : effect + 1], factor[:, effect])
             vanish(row, factor[:, effect])
         by_effect = np.hstack([self.places["covariate_effects"], factor])
-        for places, row in zip(mixing.T, by_effect[self.structure.sources], strict=True):
+        for places, row in zip(
+            mixing.T, by_effect[self.structure.sources], strict=True
+        ):
             vanish(places, row)
-        has_one_pace = boundary[factor[PACE, PACE]] and by_effect[PACE, : -len(factor)].max(initial=-1) < 0
+        has_one_pace = (
+            boundary[factor[PACE, PACE]]
+            and by_effect[PACE, : -len(factor)].max(initial=-1) < 0
+        )
         t0, position = self.places["t0"], self.places["position"]
         if has_one_pace and not self.fixed[t0] and not self.fixed[position].any():
             # Every point of the geodesic then serves as p0 equally well.

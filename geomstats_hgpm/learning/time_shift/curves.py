@@ -57,4 +57,6 @@ class Geodesic:
         self, coefficients: Array, progress: Array, derivative: int = 0
     ) -> Array:
         """Return the rates times s, 1 or 0."""
-        return np.multiply.outer(coefficients[:, 0], self.terms(progress, derivative)[0])
+        return np.multiply.outer(
+            coefficients[:, 0], self.terms(progress, derivative)[0]
+        )

@@ -195,14 +195,19 @@ class TimeShiftFit(CohortFit):
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
         """Simulate the visits of a table."""
         visits, covariates = self.columns.read(X)
-        population, terms = self.population, panel_of(visits, self.design, covariates).covariates
+        population, terms = (
+            self.population,
+            panel_of(visits, self.design, covariates).covariates,
+        )
         rank = visits.rank_subjects(terms / self.design.scales)
         n_effects = N_TIMING + self.n_sources + len(self.params.log_amplitude)
         latent = rng.standard_normal((len(rank), n_effects))[rank]
         effects = population.effects(terms, latent.T).take(visits.codes)
         points = population.points(self.params.progress(effects, visits.times), effects)
         rows = visits.rank_rows(rank)
-        return population.shaped(population.add_noise(points[rows.argsort()], rng)[rows])
+        return population.shaped(
+            population.add_noise(points[rows.argsort()], rng)[rows]
+        )
 
     def typical_points(self, times: Array, sources: Array) -> Array:
         """Return the curve at reparametrised times, for sources of shape=[n, n_sources]."""

@@ -63,7 +63,9 @@ class _Visits:
     """The means, then their derivatives in the arc length."""
 
     @classmethod
-    def at(cls, chart: Chart, params: Parameters, nodes: Nodes, order: int) -> "_Visits":
+    def at(
+        cls, chart: Chart, params: Parameters, nodes: Nodes, order: int
+    ) -> "_Visits":
         batch, wide = nodes.batch, np.s_[..., None, None]
         effects = params.effects(batch.covariates[:, None, None], nodes.latent)
         timing = effects.map(lambda values: values[..., :1, :])
@@ -236,12 +238,17 @@ class _ChainRule:
         structure, places = params.structure, params.structure.places
         n_scores, n_coefficients = params.coefficients.shape
         noise = _FIRST_COEFFICIENT + n_coefficients
-        predictors = np.r_[[_LEVEL] * structure.n_sources, _LEVEL : noise + 1].astype(int)
+        predictors = np.r_[[_LEVEL] * structure.n_sources, _LEVEL : noise + 1].astype(
+            int
+        )
         names = "mixing", "position", "coefficients", "log_noise"
         own = np.column_stack([places[name] for name in names])
 
         means = np.full(structure.n_effects, -1)
-        means[SHIFT], means[structure.amplitudes] = places["t0"], places["log_amplitude"]
+        means[SHIFT], means[structure.amplitudes] = (
+            places["t0"],
+            places["log_amplitude"],
+        )
         shared = np.column_stack([means, places["covariate_effects"], places["factor"]])
         is_moved = shared >= 0
         is_moved[:, 0] = True
@@ -291,7 +298,9 @@ class _ChainRule:
         # A level is the product of the mixing and the sources.
         sources = np.arange(len(factor))[self.params.structure.sources]
         if sources.size:
-            levels = first[:, :, _LEVEL] * weight[:, None] @ transposed(values[:, n_own:])
+            levels = (
+                first[:, :, _LEVEL] * weight[:, None] @ transposed(values[:, n_own:])
+            )
             is_own_source = self.rows == sources[:, None]
             blocks[:, :, : len(sources), n_own:] += levels[:, :, None] * is_own_source
         beside = blocks[:, :, :n_own, n_own:].reshape(count, -1, len(self.rows))
@@ -300,7 +309,9 @@ class _ChainRule:
 
         start, hessian = n_scores * n_own, np.zeros((len(self.places),) * 2)
         each = np.arange(start).reshape(n_scores, n_own)
-        hessian[each[..., None], each[:, None]] = blocks[..., :n_own, :n_own].sum(axis=0)
+        hessian[each[..., None], each[:, None]] = blocks[..., :n_own, :n_own].sum(
+            axis=0
+        )
         hessian[:, start:] = right.sum(axis=0)
         hessian[start:] = hessian[:, start:].T.copy()
 

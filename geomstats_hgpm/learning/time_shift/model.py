@@ -192,7 +192,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             raise ValueError(
                 "start must be fitted with the same space, n_sources and p0."
             )
-        solve = fit_score_population if holds_scores(self.space) else fit_point_population
+        solve = (
+            fit_score_population if holds_scores(self.space) else fit_point_population
+        )
         found = solve(problem, earlier and earlier.population)
         subjects = SubjectPosteriors(visits.labels, found.panel, found.posterior)
         self.fit_ = TimeShiftFit(

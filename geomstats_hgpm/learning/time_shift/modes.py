@@ -111,7 +111,9 @@ class Regression:
         def for_all(matrix: Array) -> Array:
             return matrix[..., None].repeat(len(pace), axis=-1)
 
-        delay = for_all(loadings[[SHIFT] * len(params.position)]) * -effects.acceleration
+        delay = (
+            for_all(loadings[[SHIFT] * len(params.position)]) * -effects.acceleration
+        )
         progress = Affine(params.progress(effects, batch.times)[None], delay)
         arc = Affine(
             params.levels(effects.sources)[:, None],
@@ -186,7 +188,9 @@ class Regression:
         origin = np.zeros((n_latent - 1, len(shift)))
         cost, step, _, gain = problem._expand(origin)
         cost = (cost - gain + shift**2 / 2).reshape(-1, count)
-        return np.vstack([shift, step])[:, cost.argmin(axis=0) * count + np.arange(count)]
+        return np.vstack([shift, step])[
+            :, cost.argmin(axis=0) * count + np.arange(count)
+        ]
 
     def mode(self, start: Array) -> Mode:
         """Find the mode by Gauss–Newton steps, shortened where they fail.

@@ -11,7 +11,7 @@ zero is an ordinary point of the likelihood. Without amplitudes, A is 1.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,7 +83,7 @@ class Structure:
     score_names: tuple[str, ...]
     terms: tuple[str, ...] = ()
     n_sources: int = 0
-    curve: Curve = Geodesic()
+    curve: Curve = field(default_factory=Geodesic)
     amplitude: bool = False
     correlated: bool = False
     absent: tuple[str, ...] = ()
@@ -145,7 +145,9 @@ class Structure:
         def grid(rows: list[list[str]]) -> Array:
             return np.array(rows, dtype=object)
 
-        on_effects = grid([[f"{on}[{term}]" for term in self.terms] for on in self.targets])
+        on_effects = grid(
+            [[f"{on}[{term}]" for term in self.terms] for on in self.targets]
+        )
         on_effects[np.isin(on_effects, self.absent)] = ""
         factor = grid([[f"factor[{row}, {one}]" for one in effects] for row in effects])
         np.fill_diagonal(factor, self.std_names)
@@ -158,7 +160,10 @@ class Structure:
             "coefficients": grid([self.by_score(one) for one in self.curve.names]).T,
             "log_noise": np.array(self.by_score("noise_std"), dtype=object),
             "mixing": grid(
-                [[f"mixing[{name}, {one}]" for one in sources] for name in self.score_names]
+                [
+                    [f"mixing[{name}, {one}]" for one in sources]
+                    for name in self.score_names
+                ]
             ),
             "log_amplitude": np.array(self.by_score("amplitude"), dtype=object)[
                 : n_scores * self.amplitude
@@ -291,7 +296,9 @@ class Parameters:
         return link(chart, arc, effects.log_amplitudes)[0]
 
 
-def link(chart: Chart, arc: Array, log_amplitudes: Array, order: int = 0) -> list[Array]:
+def link(
+    chart: Chart, arc: Array, log_amplitudes: Array, order: int = 0
+) -> list[Array]:
     """Return low + A (chart(arc) − low), and its first derivatives in the arc length."""
     terms = chart.curve(arc, order)
     if len(log_amplitudes):

@@ -178,7 +178,9 @@ class PointPopulation:
         params, posterior = self.params, queries.subjects.posterior
         strata = (np.arange(N_DRAWS) + 0.5) / N_DRAWS
         equal = np.full((1, N_DRAWS), 1 / N_DRAWS)
-        for sample in sample_effects(LINE, params, queries.subjects.panel, queries.codes):
+        for sample in sample_effects(
+            LINE, params, queries.subjects.panel, queries.codes
+        ):
             stages = params.progress(sample.effects, queries.times[sample.rows, None])
             for row, progress, weight in zip(
                 sample.rows, stages, sample.weight, strict=True

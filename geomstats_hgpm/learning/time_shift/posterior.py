@@ -175,7 +175,9 @@ def sample_effects(
         for start in range(0, len(rows), size):
             part = slice(start, start + size)
             some = owner[part]
-            yield EffectsSample(rows[part], params.split(effects[:, some]), weight[some])
+            yield EffectsSample(
+                rows[part], params.split(effects[:, some]), weight[some]
+            )
 
 
 def weighted_quantile(values: Array, weight: Array, probability: float) -> Array:

@@ -148,7 +148,9 @@ def place_nodes(
             inner = mean[:, some] + (root[:, :, some] * points[:, None]).sum(axis=1)
             latent = np.concatenate([outer[:, some].repeat(n_inner, -2), inner])
             prior = np.einsum("lnim,lnim->nim", latent, latent) / 2
-            yield Nodes(batch.take(some), latent, log_weight[some] + log_weights - prior)
+            yield Nodes(
+                batch.take(some), latent, log_weight[some] + log_weights - prior
+            )
 
 
 def _outer_nodes(
@@ -192,7 +194,10 @@ def _inner_rule(rule: Rule, size: int) -> tuple[Array, Array]:
     if rule.n_hermite and size <= 2:
         roots, weights = roots_hermitenorm(rule.n_hermite)
         index = np.array(list(product(range(rule.n_hermite), repeat=size))).T
-        points, weight = roots[index][..., None], (weights / weights.sum())[index].prod(0)
+        points, weight = (
+            roots[index][..., None],
+            (weights / weights.sum())[index].prod(0),
+        )
     else:
         points = _scatter(rule, size)
         weight = np.full(points.shape[1], 1 / points.shape[1])

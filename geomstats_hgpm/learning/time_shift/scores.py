@@ -20,7 +20,12 @@ from geomstats_hgpm.learning.time_shift.constraints import canonical
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, velocity
 from geomstats_hgpm.learning.time_shift.fitting import Search, fit_scores
 from geomstats_hgpm.learning.time_shift.panel import Panel
-from geomstats_hgpm.learning.time_shift.parameters import PACE, Effects, Parameters, link
+from geomstats_hgpm.learning.time_shift.parameters import (
+    PACE,
+    Effects,
+    Parameters,
+    link,
+)
 from geomstats_hgpm.learning.time_shift.population import (
     Description,
     Population,
@@ -148,7 +153,10 @@ class ScorePopulation:
         params, panel = self.params, queries.subjects.panel
         for sample in sample_effects(self.chart, params, panel, queries.codes):
             progress = params.progress(sample.effects, queries.times[sample.rows, None])
-            points, rng = self.points(progress, sample.effects), np.random.default_rng(0)
+            points, rng = (
+                self.points(progress, sample.effects),
+                np.random.default_rng(0),
+            )
             yield PosteriorSample(sample.rows, points, sample.weight, rng)
 
     def progress_to(

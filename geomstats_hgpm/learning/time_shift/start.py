@@ -8,7 +8,12 @@ import pandas as pd
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.panel import Panel
-from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, Structure
+from geomstats_hgpm.learning.time_shift.parameters import (
+    PACE,
+    SHIFT,
+    Parameters,
+    Structure,
+)
 
 
 def positions(chart: Chart, panel: Panel) -> Array:

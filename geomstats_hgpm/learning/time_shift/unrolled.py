@@ -112,7 +112,9 @@ def infer_line(data: Unrolled, line: Line) -> tuple[Panel, Posterior, Array]:
     posterior = replace(
         timing,
         log_likelihood=timing.log_likelihood + shifts.log_likelihood,
-        mean=replace(timing.mean, sources=(shifts.mean / line.sources.variances**0.5).T),
+        mean=replace(
+            timing.mean, sources=(shifts.mean / line.sources.variances**0.5).T
+        ),
         std=replace(timing.std, sources=np.sqrt(1 - shifts.shrinkage).T),
     )
     return panel, posterior, _fitted(line.params, panel, timing, shifts)
@@ -143,7 +145,8 @@ def fit_line(data: Unrolled, line: Line, search: Search) -> LineFit:
         line = _turned(line, stretch * turn, pivot)
         fitted[:, 0] += (line.params.position - optimum.params.position)[0]
         gains.append(
-            stretch * gain + freedom.sum() * np.log(line.params.noise.std[0] / noise) ** 2
+            stretch * gain
+            + freedom.sum() * np.log(line.params.noise.std[0] / noise) ** 2
         )
         if gains[-1] < max(search.tol, gains[0] / 1e4):
             break

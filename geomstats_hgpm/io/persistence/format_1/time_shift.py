@@ -58,7 +58,9 @@ def _posterior(old: State) -> Posterior:
     """Name the columns of `timing`, which were τ, α, log α and α τ."""
 
     def effects(timing: Array, sources: Array) -> Effects:
-        return Effects(timing[:, 2], timing[:, 0], sources.T, np.empty((0, len(timing))))
+        return Effects(
+            timing[:, 2], timing[:, 0], sources.T, np.empty((0, len(timing)))
+        )
 
     return Posterior(
         old["log_likelihood"],
