@@ -9,6 +9,7 @@ import pandas as pd
 
 from geomstats_hgpm.io.tables.columns import candidates, is_time_name, listed
 from geomstats_hgpm.io.tables.table import ParsedTable
+from geomstats_hgpm.io.tables.values import as_subjects
 from geomstats_hgpm.io.units import BRACKETS
 
 _TAG = r"visit|wave|time|year|month|week|day|yr|mo|wk|fu|tp|[vtwymd]"
@@ -67,6 +68,8 @@ def one_row_a_visit(
     table: ParsedTable, groups: Groups, time: str | None, named: Sequence[str]
 ) -> ParsedTable:
     """Stack the visits. Without a group of times, those in the ``named`` groups serve."""
+    # A row of totals shows only while it is still one row.
+    as_subjects(table.cells[table.roles["subject"]])
     leading = [time] if time else named
     visits = sorted({visit for stem in leading for visit in groups[stem]})
     groups = {stem: group for stem, group in groups.items() if set(group) & set(visits)}

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from contextlib import suppress
 
 import pandas as pd
 
@@ -95,9 +94,11 @@ def _days(text: pd.Series) -> list[pd.Series]:
     readings = []
     for dayfirst in (True,) if is_dotted else (True, False):
         # pandas warns where it finds no format, or only one in the other order.
-        with warnings.catch_warnings(), suppress(UserWarning):
-            warnings.simplefilter("error", UserWarning)
-            readings.append(_dates(text, dayfirst=dayfirst).sort_index())
+        with warnings.catch_warnings(record=True) as doubts:
+            warnings.simplefilter("always", UserWarning)
+            days = _dates(text, dayfirst=dayfirst).sort_index()
+        if not any(doubt.category is UserWarning for doubt in doubts):
+            readings.append(days)
     is_whole = text.str.contains(r"\d{4}").sort_index()
     return [days.where(is_whole) for days in readings if days[is_whole].count()]
 

@@ -7,19 +7,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
-_MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "."]
+from geomstats_hgpm.io.cells import MISSING, SUMMARIES
+
 _GROUPED_DIGITS = r"[+−-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?"
 _MEANT_AS_NUMBER = r"[+−-]?\d+([.,]\d+)?\s*%?"
-_FOOTERS = (
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "mean",
-    "average",
-    "median",
-    "stdev",
-)
 _MOST_FOOTERS = 8
 
 
@@ -43,7 +34,7 @@ def blank_missing(column: pd.Series) -> pd.Series:
     """Empty the cells that say NA, null or the like."""
     if column.dtype.kind != "O":
         return column
-    cells = [cell for cell in column.dropna().unique() if str(cell).lower() in _MISSING]
+    cells = [cell for cell in column.dropna().unique() if str(cell).lower() in MISSING]
     return column.mask(column.isin(cells)) if cells else column
 
 
@@ -77,7 +68,7 @@ def as_subjects(column: pd.Series) -> pd.Series:
     """Read the subjects' labels, and refuse a spreadsheet's closing rows of totals."""
     labels = as_names(as_labels(column))
     for last in labels.iloc[-_MOST_FOOTERS:]:
-        if last.lower() in _FOOTERS and 1 == (labels == last).sum() < len(labels):
+        if last.lower() in SUMMARIES and 1 == (labels == last).sum() < len(labels):
             refuse_cells(
                 labels, labels == last, "Remove that summary of the other rows."
             )
@@ -127,7 +118,7 @@ def parse_numbers(column: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series
         return column, pd.Series(False, column.index)
     codes, cells = pd.factorize(column.astype(object).where(column.notna(), ""))
     text = pd.Series(cells).astype(str).str.normalize("NFKC").str.replace("−", "-")
-    is_missing = text.str.lower().isin(_MISSING)
+    is_missing = text.str.lower().isin(MISSING)
     if decimal == ",":
         text = text.str.translate(str.maketrans(",.", ".,"))
     is_number = pd.to_numeric(text, errors="coerce").notna()

@@ -120,6 +120,7 @@ def test_the_numbers_of_the_visits_are_times_on_request(write, header, stem, uni
         ("id,age_1,age_2,A_1,A_2\n1,70,,3,4", {}, "Row 2 of column 'age' is empty"),
         ("id,age_1,age_2,A_1,A_3\n1,70,71,3,4", {}, "'A_3' is of a visit that has no"),
         ("id,age_1,age_2,A,A_1,A_2\n1,70,71,2,3,4", {}, "'A' stands beside 'A_1'"),
+        ("id,A_1,A_2\n1,3,4\nMean,3,4", {"scores": "A"}, "Row 3 .* summary"),
         ("id,A_w2,A_m6\n1,3,4", {"scores": "A"}, "counted in different ways"),
         ("id,A_1,A_2\n1,3,4\n2,,", {"scores": "A"}, "Row 3 has no visit"),
     ],

@@ -157,6 +157,7 @@ DAYS = [
 
 
 @pytest.mark.parametrize("day", DAYS)
+@pytest.mark.filterwarnings("error")
 def test_dates_come_back_as_they_were_written(day):
     dates = pd.Series(
         pd.to_datetime(["2020-05-02 00:07", "2021-03-14 15:04", "2019-12-01 12:00"])
