@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.observations import observe
+from geomstats_hgpm.data.observations import check_row_order, observe
 from geomstats_hgpm.data.visits import Visits, read_visits
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import blocks
@@ -33,6 +34,17 @@ def to_phase(
 ) -> pd.DataFrame:
     """Return a copy of a table in which each subject's times run from 0 to 1.
 
+    Parameters
+    ----------
+    X : DataFrame
+        One row a visit.
+    subject, time : str
+        Columns of ``X``.
+
+    Returns
+    -------
+    table : DataFrame
+
     Examples
     --------
     >>> table = pd.DataFrame({"subject": list("aaabb"), "time": [2, 3, 6, 0, 9]})
@@ -46,7 +58,7 @@ def to_phase(
 
 
 def resample_trajectories(
-    space: Any,
+    space: Manifold,
     X: pd.DataFrame,
     y: Any,
     n_frames: int = 50,
@@ -77,6 +89,7 @@ def resample_trajectories(
             f"n_frames must be an integer of at least 2, not {n_frames!r}."
         )
     geometry, visits = geometry_of(space), read_visits(X, subject, time)
+    check_row_order(X, y)
     phases, start, duration = _phases(visits)
     order = np.lexsort((phases, visits.codes))
     keys = (2 * visits.codes + phases)[order]

@@ -174,7 +174,12 @@ class Sphere(Hypersphere):
 
     @staticmethod
     def default_metric() -> type[SphereMetric]:
-        """Return the metric that equips the space."""
+        """Return the metric that equips the space.
+
+        Returns
+        -------
+        metric : type
+        """
         return SphereMetric
 
     def _define_embedding_space(self) -> Euclidean:

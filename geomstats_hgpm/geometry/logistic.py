@@ -63,7 +63,12 @@ class LogisticSpace(VectorSpaceOpenSet):
 
     @staticmethod
     def default_metric() -> type[RiemannianMetric]:
-        """Return the metric with which the space is equipped."""
+        """Return the metric with which the space is equipped.
+
+        Returns
+        -------
+        metric : type
+        """
         return LogisticMetric
 
     def belongs(self, point: Array, atol: float = gs.atol) -> Array:

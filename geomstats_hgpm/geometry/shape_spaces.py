@@ -130,7 +130,12 @@ class ProcrustesShapeSpace(ShapeSpace):
 
     @staticmethod
     def default_metric() -> type[ProcrustesMetric]:
-        """Return the metric that equips the space."""
+        """Return the metric that equips the space.
+
+        Returns
+        -------
+        metric : type
+        """
         return ProcrustesMetric
 
 
@@ -163,7 +168,13 @@ class KendallShapeSpace(ShapeSpace):
         return self.total_space.dim - self.total_space.fiber_bundle.skew.dim
 
     def default_metric(self) -> tuple[type[KendallMetric], dict[str, Any]]:
-        """Return the metric that equips the space, and its arguments."""
+        """Return the metric that equips the space, and its arguments.
+
+        Returns
+        -------
+        metric : type
+        arguments : dict
+        """
         return KendallMetric, {"total_space": self.total_space}
 
     def to_tangent(self, vector: Array, base_point: Array) -> Array:

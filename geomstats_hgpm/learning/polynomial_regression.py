@@ -74,7 +74,7 @@ class PredictorDesign:
 
     origin: Array
     spreads: Array
-    monomials: Monomials | Splines | Harmonics
+    basis: Monomials | Splines | Harmonics
     columns: list[Any] | None = None
 
     @property
@@ -82,13 +82,13 @@ class PredictorDesign:
         """The names of the terms."""
         count = len(self.spreads)
         plain = ["x"] if count == 1 else [f"x{at}" for at in range(count)]
-        return self.monomials.names(list(map(str, self.columns or plain)))
+        return self.basis.names(list(map(str, self.columns or plain)))
 
     @property
     def scales(self) -> Array:
         """The user's terms are this design's times these."""
-        if isinstance(self.monomials, Monomials):
-            return self.monomials.scales(self.spreads)
+        if isinstance(self.basis, Monomials):
+            return self.basis.scales(self.spreads)
         return np.ones(len(self.names))
 
     def transform(self, X: Any) -> Array:
@@ -98,7 +98,7 @@ class PredictorDesign:
             raise ValueError(
                 f"X has {values.shape[1]} predictors, but the fit had {len(self.spreads)}."
             )
-        return self.monomials((values - self.origin) / self.spreads)
+        return self.basis((values - self.origin) / self.spreads)
 
 
 @saved_as("regression fit")

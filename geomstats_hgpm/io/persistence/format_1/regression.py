@@ -12,7 +12,7 @@ def _regression(state: State) -> GeodesicPolynomialRegression:
     design = {
         "origin": np.atleast_1d(state["mean_"]),
         "spreads": state["_spreads"],
-        "monomials": state["_monomials"],
+        "basis": state["_monomials"],
         "columns": state["_columns"],
     }
     fit = {
