@@ -15,7 +15,7 @@ _OUTERMOST = 300
 
 
 class ExtrapolationWarning(UserWarning):
-    """A prediction is for covariates unlike any mixture of the observed ones."""
+    """A prediction is for covariates or times that the data do not support."""
 
 
 def first_outside(observed: Array, asked: Array) -> int | None:

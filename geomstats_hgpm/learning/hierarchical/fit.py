@@ -15,6 +15,7 @@ from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample, with_sizes
 from geomstats_hgpm.data.visits import Visits, factorize, find_labels, read_times
 from geomstats_hgpm.design.extrapolation import warn_if_outside
+from geomstats_hgpm.design.span import TimeSpan
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.hierarchical.covariance import IsotropicCovariance
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
@@ -66,6 +67,8 @@ class HierarchicalFit(CohortFit):
     """The fit of log centroid size, where that is modelled."""
     expected_size: "HierarchicalFit | None" = None
     """The same, where size is a visit covariate: it stands in for sizes not given."""
+    span: TimeSpan | None = None
+    """The times at which the data support the population, in shape and in size."""
     clusters: KnownClusters | None = None
     n_clusters: int = 0
 
@@ -160,7 +163,9 @@ class HierarchicalFit(CohortFit):
         return evaluate_rows(self.geometry, *self._polynomials(rows), terms)
 
     def _checked(self, rows: LookUp) -> LookUp:
-        """Warn of covariates outside the convex hull of the observed ones."""
+        """Warn of covariates outside the convex hull of the observed ones, and of times."""
+        if self.span is not None:
+            self.span.warn_if_beyond(rows.times[~rows.is_known])
         if len(rows.covariates):
             encode, observed = self.design.encode, self.covariates
             seen = encode(observed) if len(observed) else np.empty(0)

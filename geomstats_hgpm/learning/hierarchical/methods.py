@@ -16,6 +16,7 @@ from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.design.span import TimeSpan, supported_span
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit, warn_of_stop
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 # No design with nine visits a coefficient can gain this much; the paper's has over twelve.
 _WORTH_SHRINKING = 0.1
+_SKETCH = 16
 
 
 def _is_balanced(visits: Visits) -> bool:
@@ -132,6 +134,22 @@ def _solve(
     return "mixed", design, fit_mixed(trajectories, profiles, roots, design.n_offsets)
 
 
+def _find_span(visits: Visits, design: CohortDesign, found: Solution) -> TimeSpan:
+    times, projected = visits.times, found.projected
+    if _is_balanced(visits):
+        return TimeSpan(float(times.min()), float(times.max()))
+    if (size := projected.response.shape[-1]) > _SKETCH:
+        # Random projections keep lengths closely enough, at a small part of the cost.
+        sketch = np.random.default_rng(0).normal(0, _SKETCH**-0.5, (size, _SKETCH))
+        projected = replace(projected, response=projected.response @ sketch)
+    offsets = found.variances.shrink(projected)
+    departures = offsets[visits.codes, 0]
+    for at, term in enumerate(design.time(times).T, start=1):
+        departures += term[:, None] * offsets[visits.codes, at]
+    noise = found.variances.noise * projected.dim
+    return supported_span(times, visits.codes, departures, noise)
+
+
 def _fit_on(
     model: "HierarchicalGeodesicPolynomialModel",
     space: Manifold,
@@ -172,6 +190,7 @@ def _fit_on(
         population=found.population,
         variances=found.variances,
         errors=np.r_[found.squared_dist.sum(), found.offset_errors],
+        span=_find_span(visits, design, found),
         clusters=clusters,
         n_clusters=0 if clusters is None else len(clusters.labels),
     )
@@ -206,6 +225,7 @@ def fit_hierarchy(
     )
     fit = replace(
         fit,
+        span=fit.span and size.span and fit.span & size.span,
         size=size if model.include_size else None,
         expected_size=size if is_allometric else None,
     )

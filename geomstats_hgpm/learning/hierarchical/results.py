@@ -75,6 +75,12 @@ class HierarchicalResults:
         return self.fit_.design.time.origin
 
     @property
+    def time_span_(self) -> tuple[float, float] | None:
+        """The first and last time at which the data support the population's curve."""
+        span = self.fit_.span
+        return span and (span.start, span.end)
+
+    @property
     def subject_intercepts_(self) -> Array:
         """Each subject's anchor ``a_k`` (eq. 1), ``[n_subjects, *space.shape]``."""
         return self.fit_.subjects.polynomials[:, 0]
@@ -157,6 +163,8 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
     variances = np.r_[fit.variances.noise, np.diag(_covariance(fit))]
     levels["SD in each direction"] = np.sqrt(variances)
     notes = [unidentified_slopes(fit)] if design.dropped else []
+    if fit.span and fit.span.note:
+        notes.append(fit.span.note)
     if fit.method == "mixed" and fit.n_visits == fit.n_subjects:
         levels = levels[:1]
         notes.append(
