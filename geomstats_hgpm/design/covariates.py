@@ -100,8 +100,9 @@ class Covariate:
 
 def _as_numbers(values: Any) -> Array:
     """Return floats, with NaN for whatever is no number."""
-    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce")
-    return numbers.to_numpy(float, na_value=np.nan)
+    if not (isinstance(values, pd.Series) and values.dtype.kind in "biuf"):
+        values = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce")
+    return values.to_numpy(float, na_value=np.nan)
 
 
 def check_ordinal(ordinal: Any, X: pd.DataFrame) -> None:

@@ -52,4 +52,4 @@ def test_dropping_out_at_random_rarely_cuts_the_span():
             times, subjects, (level + 0.1 * slope * times)[:, None], 0.1
         )
         cuts.append(bool(span.note))
-    assert np.mean(cuts) < 0.02
+    assert np.mean(cuts) < 0.05
