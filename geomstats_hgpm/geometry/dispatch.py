@@ -96,20 +96,20 @@ def geometry_of(space: Manifold) -> Geometry:
             "The estimators run on geomstats' numpy and autograd backends, not on "
             "pytorch. Set GEOMSTATS_BACKEND=numpy; they need no automatic derivatives."
         )
-    metric, scale = _unscaled_metric(space)
-    geometry = _adapt(space, metric)
-    return geometry if scale == 1 else _scaled(geometry, scale)
-
-
-def _unscaled_metric(space: Manifold) -> tuple[RiemannianMetric, float]:
     if isinstance(space, type) or not hasattr(space, "metric"):
         raise ValueError(
             f"space must be a geomstats manifold with a metric, such as "
             f"Hypersphere(2), not {space!r}."
         )
-    if isinstance(space.metric, ScalarProductMetric):
-        return space.metric.underlying_metric, float(space.metric.scale)
-    return space.metric, 1.0
+    metric, scale = _unscaled(space.metric)
+    geometry = _adapt(space, metric)
+    return geometry if scale == 1 else _scaled(geometry, scale)
+
+
+def _unscaled(metric: RiemannianMetric) -> tuple[RiemannianMetric, float]:
+    if isinstance(metric, ScalarProductMetric):
+        return metric.underlying_metric, float(metric.scale)
+    return metric, 1.0
 
 
 def _adapt(space: Manifold, metric: RiemannianMetric) -> Geometry:
@@ -212,12 +212,10 @@ def _scaled(geometry: Geometry, scale: float) -> Geometry:
 
 
 def _n_fold(space: Manifold, metric: RiemannianMetric) -> Geometry:
-    factor, scale = _unscaled_metric(space.base_manifold)
     scales = np.ones(space.n_copies) if metric.scales is None else metric.scales
     if isinstance(metric, L2CurvesMetric):
-        scale /= space.n_copies
-    geometry = _adapt(space.base_manifold, factor)
-    return ProductGeometry(space, [_copies(geometry, scale * np.asarray(scales))])
+        scales = np.divide(scales, space.n_copies)
+    return ProductGeometry(space, [_copies(geometry_of(space.base_manifold), scales)])
 
 
 def _fingerprint(space: Manifold, metric: RiemannianMetric) -> Hashable:
@@ -237,7 +235,7 @@ def _fingerprint(space: Manifold, metric: RiemannianMetric) -> Hashable:
 
 
 def _product(space: Manifold, metric: RiemannianMetric) -> Geometry:
-    metrics, scales = zip(*map(_unscaled_metric, space.factors), strict=True)
+    metrics, scales = zip(*map(_unscaled, metric.factors), strict=True)
     starts = np.cumsum([0, *(math.prod(each.shape) for each in space.factors)])
     kinds: dict[Hashable, list[int]] = {}
     distinct = {id(pair[0]): pair for pair in zip(space.factors, metrics, strict=True)}

@@ -9,8 +9,11 @@ Zimmermann. A Matrix-Algebraic Algorithm for the Riemannian Logarithm on the Sti
 Manifold under the Canonical Metric. SIAM J. Matrix Anal. Appl. 38, 2017.
 """
 
+import warnings
+
 import geomstats.backend as gs
 from geomstats.geometry.stiefel import StiefelCanonicalMetric
+from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.linalg import transpose
@@ -60,4 +63,10 @@ class StiefelMetric(StiefelCanonicalMetric):
             if not gs.any(gs.abs(skew[..., size:, size:]) > 1e-13):
                 break
             others = others @ skew_exp(-skew[..., size:, size:])
+        else:
+            warnings.warn(
+                "Some frames are too far apart for their logarithm to be found.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return basis @ skew[..., :size]
