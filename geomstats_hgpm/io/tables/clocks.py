@@ -16,7 +16,9 @@ _MOST_DISORDER = 0.2
 def with_clock_times(table: ParsedTable, is_named: bool) -> ParsedTable:
     """Join 14:30 to its date, and refuse a 1430 that the user did not name as time."""
     time = table.roles.get("time")
-    columns = [name for name in table.others if _is_visit_date(name)]
+    columns = [
+        name for name in table.others if "date" in name.lower() and _is_visit_date(name)
+    ]
     if time is None or len(columns) != 1:
         return table
     date, cells = columns[0], table.cells
