@@ -48,11 +48,10 @@ def visit_groups(columns: Iterable[str]) -> Groups:
             stem = spellings.setdefault(stem.casefold(), stem)
             number = float(match["number"] or 0)
             visit = Visit(number, (match["tag"] or "").lower() if number else "")
-            if groups.setdefault(stem, {}).setdefault(visit, column) != column:
-                raise ValueError(
-                    f"Columns {groups[stem][visit]!r} and {column!r} are of one visit. "
-                    "Remove one."
-                )
+            # Two spellings of one visit stay two, which only stacking need refuse.
+            if visit in groups.setdefault(stem, {}):
+                visit = Visit(number, column)
+            groups[stem][visit] = column
     return {stem: visits for stem, visits in groups.items() if len(visits) > 1}
 
 
@@ -113,6 +112,17 @@ def one_row_a_visit(
         value_labels={**table.value_labels, **labels},
         descriptions=descriptions,
     )
+
+
+def check_by_visit(table: ParsedTable, points: Sequence[str]) -> None:
+    """Refuse to repeat one measurement at each of a subject's stacked visits."""
+    fixed = [name for name in points if name not in table.by_visit]
+    if table.by_visit and fixed:
+        raise ValueError(
+            f"It has columns by visit for {listed(table.by_visit)}, but only one "
+            f"{fixed[0]!r}. Give that a column for each visit, name one column with "
+            "time=, or pass cross_sectional=True."
+        )
 
 
 def _unit_in_tags(visits: list[Visit], columns: list[str]) -> str:

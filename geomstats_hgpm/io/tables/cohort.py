@@ -14,6 +14,7 @@ from geomstats_hgpm.data.missing_codes import coded_points
 from geomstats_hgpm.io.files import PathLike, located
 from geomstats_hgpm.io.shapes.correspondence import kept_points
 from geomstats_hgpm.io.shapes.files import PointChecks, ShapeFiles
+from geomstats_hgpm.io.tables.by_visit import check_by_visit
 from geomstats_hgpm.io.tables.columns import natural_order
 from geomstats_hgpm.io.tables.covariates import joined, with_first_rows_spread
 from geomstats_hgpm.io.tables.cross_sections import check_cross_section
@@ -180,6 +181,7 @@ def read_cohort(
         if not (names or in_cells.columns or table.files):
             added = [name for name in table.cells if name not in own_columns]
             names = implied_scores(table, [*covariates, *where, *added])
+        check_by_visit(table, names or in_cells.columns or table.files)
         whole = with_first_rows_spread(table, names or in_cells.columns)
         table = whole.where(where)
         checks = PointChecks(
@@ -337,7 +339,7 @@ def _refuse_code(
 
 def _numbers(table: ParsedTable, columns: list[str], allow_missing: bool) -> np.ndarray:
     block = table.cells[columns]
-    if all(dtype.kind in "iuf" for dtype in block.dtypes):
+    if all(dtype.kind in "biuf" for dtype in block.dtypes):
         values = np.array(block, dtype=float, order="C")
         if np.isfinite(values).all():
             return values

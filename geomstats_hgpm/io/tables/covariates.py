@@ -49,14 +49,15 @@ def joined(table: ParsedTable, second: ParsedTable) -> ParsedTable:
             refuse_cells(own, differs, advice)
             column = own.where(own.notna(), column.astype(object)).infer_objects()
         cells[name] = column
-    return replace(
-        table, cells=cells, descriptions={**second.descriptions, **table.descriptions}
-    )
+    descriptions = {**second.descriptions, **table.descriptions}
+    texts = table.texts | second.texts
+    return replace(table, cells=cells, descriptions=descriptions, texts=texts)
 
 
 def with_first_rows_spread(table: ParsedTable, used: Sequence[str]) -> ParsedTable:
     """Repeat a covariate on all of a subject's rows, if only the first visit has it.
 
+    Most subjects must have it there, or it could be an event that befell a few.
     A row with no time and no points, as REDCap writes for enrolment, comes before the
     first visit. It gives its covariates to the subject, and is then dropped.
     """
@@ -87,19 +88,19 @@ def with_first_rows_spread(table: ParsedTable, used: Sequence[str]) -> ParsedTab
     if np.isnan(first).any():
         unseen = enumerate_some(map(quote, subjects[np.isnan(first)].unique()))
         warnings.warn(f"Subject {unseen} has no visit, and is left out.", stacklevel=2)
+    is_target = np.ones(len(cells), dtype=bool)
+    if landmark := table.roles.get("landmark"):
+        # An empty cell may be all that tells a repeat of the first shape from it.
+        rows = pd.DataFrame({0: owner, 1: times, 2: cells[landmark].to_numpy()})
+        is_target = ~rows.duplicated().to_numpy() | (times > first)
     cells = cells.copy()
     for name, column in gaps.items():
         values, is_given = column.groupby(owner), column.notna().to_numpy()
-        is_single = values.transform("nunique").to_numpy() == 1
-        if not (is_given & (times > first)).any():
-            cells[name] = column.mask(is_single, values.transform("first"))
-        elif (is_given & is_enrolment).any():
-            is_enrolled = (
-                pd.Series(is_given & is_enrolment).groupby(owner).transform("any")
-            )
-            cells[name] = column.mask(
-                is_single & is_enrolled.to_numpy(), values.transform("first")
-            )
+        is_filled = is_target & (values.transform("nunique").to_numpy() == 1)
+        is_usual = 2 * len(set(owner[is_given])) > owner.max() + 1
+        if not is_usual or (is_given & (times > first)).any():
+            is_filled &= np.isin(owner, owner[is_given & is_enrolment])
+        cells[name] = column.mask(is_filled, values.transform("first"))
     return replace(table, cells=cells[~is_enrolment])
 
 

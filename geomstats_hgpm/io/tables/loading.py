@@ -21,6 +21,7 @@ from geomstats_hgpm.io.tables.columns import (
     find_role,
     listed,
     role_candidates,
+    wide_coordinates,
 )
 from geomstats_hgpm.io.tables.table import ParsedTable
 from geomstats_hgpm.io.tables.values import holds_numbers
@@ -194,6 +195,13 @@ def _starts_with_files(table: ParsedTable) -> bool:
     first = table.cells.iloc[:, 0]
     if first.name in table.roles.values() or not all(map(_is_shape_file, first)):
         return False
+    # Beside Leaspy's columns, names such as 7.csv say where the scores came from.
+    is_leaspy = table.roles.get("subject", "").upper() == "ID" and "time" in table.roles
+    if (
+        is_leaspy
+        and first.astype(str).str.lower().str.endswith((*_TEXT_SUFFIXES, ".json")).all()
+    ):
+        return False
     if _is_shape_file(first.name):
         raise ValueError("It has no header. Add a first row: filename,subject,time.")
     return True
@@ -227,6 +235,13 @@ def _by_position(table: ParsedTable, request: Request) -> dict[str, str]:
     return table.roles | roles
 
 
+def _has_no_points(table: ParsedTable, request: Request) -> bool:
+    """Say whether the scores would have to be guessed."""
+    columns = table.variables()
+    has_files = request.files or table.files or role_candidates(columns, "file")
+    return not (request.scores or has_files or wide_coordinates(columns))
+
+
 def _stacked(table: ParsedTable, request: Request) -> ParsedTable:
     """Give each visit its own row, if each has had its own columns."""
     subject, time = table.roles.get("subject"), table.roles.get("time")
@@ -234,7 +249,7 @@ def _stacked(table: ParsedTable, request: Request) -> ParsedTable:
         return table
     if time is not None:
         for name, group in visit_groups(filter(could_be_time, table.cells)).items():
-            if time in group.values() and not request.scores:
+            if time in group.values() and _has_no_points(table, request):
                 raise ValueError(
                     f"Column {time!r} is the time of one visit among several. To read "
                     f"them all, pass time={name!r}; to read one, name its scores=."

@@ -66,6 +66,12 @@ class MissingCodes:
                         .isin([t.casefold() for t in texts])
                     )
                 cells[name] = column.mask(is_code)
+        if table.by_visit:
+            # A visit that did not take place has a code for its time as well.
+            times = cells[table.roles["time"]]
+            is_code = parse_numbers(times, table.decimal)[0].isin(self.numbers)
+            is_empty = cells[list(table.by_visit)].isna().all(axis=1)
+            cells[times.name] = times.mask(is_code & is_empty)
         return replace(table, cells=cells)
 
     def check_scores(

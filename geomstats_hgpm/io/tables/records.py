@@ -41,13 +41,16 @@ def from_dataframe(table: Any) -> ParsedTable:
     header = [" ".join(str(name).split()) for name in table.columns]
     refuse_repeats(header)
     cells = table.set_axis(header, axis=1).set_axis(range(1, len(table) + 1)).copy()
+    texts = set()
     for name, dtype in cells.dtypes.items():
         if dtype not in (np.float64, np.int64, np.bool_):
+            if pd.api.types.infer_dtype(cells[name]) == "string":
+                texts.add(name)
             cells[name] = _plain(cells[name])
     cells = cells.dropna(how="all")
     if cells.empty:
         raise ValueError("It has no rows.")
-    return ParsedTable(cells)
+    return ParsedTable(cells, texts=frozenset(texts))
 
 
 def with_text(table: ParsedTable, names: Iterable[str]) -> ParsedTable:
@@ -75,7 +78,8 @@ def _plain(column: pd.Series) -> pd.Series:
         return column.astype(bool if kind == "b" else np.int64)
     if kind in "iuf":
         return pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
-    return pd.Series(stripped(column), column.index, dtype=object)
+    words = column.map(str, na_action="ignore")
+    return pd.Series(stripped(words), column.index, dtype=object)
 
 
 def _read_parquet(path: Path) -> ParsedTable:
@@ -133,7 +137,7 @@ def _read_deformetrica(path: Path) -> ParsedTable:
         raise ValueError(
             "It is XML, but not Deformetrica's data set of subjects, visits and filenames."
         )
-    return replace(from_dataframe(cells), files=files)
+    return replace(from_dataframe(cells), files=files, texts=frozenset())
 
 
 READERS: dict[str, Callable[[Path], ParsedTable]] = {

@@ -11,7 +11,12 @@ import pandas as pd
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm.io.tables.columns import find_column
 from geomstats_hgpm.io.tables.dates import as_times
-from geomstats_hgpm.io.tables.values import as_covariate, as_names, as_subjects
+from geomstats_hgpm.io.tables.values import (
+    as_covariate,
+    as_names,
+    as_subjects,
+    blank_missing,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,8 @@ class ParsedTable:
         The columns that name shape files.
     by_visit : tuple of str
         The columns that were spread over one column for each visit.
+    texts : set of str
+        The columns whose type is text, and which stay text though they hold digits.
     value_labels : dict of dicts
         What a column's numbers stand for, as Stata and SPSS record it.
     descriptions : dict
@@ -40,6 +47,7 @@ class ParsedTable:
     date_format: str | None = None
     files: tuple[str, ...] = ()
     by_visit: tuple[str, ...] = ()
+    texts: frozenset[str] = frozenset()
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
 
@@ -62,6 +70,8 @@ class ParsedTable:
                 labels[code] for code in sorted(column.dropna().unique())
             )
             return column.map(labels).astype(pd.CategoricalDtype(list(used)))
+        if name in self.texts:
+            return as_names(blank_missing(column))
         return as_covariate(column, self.decimal)
 
     def keys(self) -> pd.DataFrame:

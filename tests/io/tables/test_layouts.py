@@ -121,6 +121,8 @@ def test_the_numbers_of_the_visits_are_times_on_request(write, header, stem, uni
         ("id,age_1,age_2,A_1,A_3\n1,70,71,3,4", {}, "'A_3' is of a visit that has no"),
         ("id,age_1,age_2,A,A_1,A_2\n1,70,71,2,3,4", {}, "'A' stands beside 'A_1'"),
         ("id,A_1,A_2\n1,3,4\nMean,3,4", {"scores": "A"}, "Row 3 .* summary"),
+        ("id,day1,day2,q1,q2,x1,y1\n1,1,2,3,4,5,6", {}, "only one 'x1'"),
+        ("id,A_1,A_01,A_2\n1,3,4,5", {"scores": "A"}, "counted in different ways"),
         ("id,A_w2,A_m6\n1,3,4", {"scores": "A"}, "counted in different ways"),
         ("id,A_1,A_2\n1,3,4\n2,,", {"scores": "A"}, "Row 3 has no visit"),
     ],
@@ -151,6 +153,23 @@ def test_only_covariates_of_the_first_visit_are_repeated(order):
     assert table["sex"].tolist() == list("FFMM")
     np.testing.assert_array_equal(table["dose"], [5, np.nan, np.nan, 10])
     np.testing.assert_array_equal(table["moca"], [27, np.nan, 25, 24])
+
+
+def test_an_event_of_a_few_and_the_mark_of_a_repeat_are_not_repeated(write):
+    table = SCORES.assign(fell=["yes", *[None] * 17])
+    assert read_cohort(table).table["fell"].count() == 1
+    text = "id,time,landmark,x,y,note\n1,0,a,1,2,first try\n1,0,a,3,4,\n"
+    assert read_cohort(write(text)).points.tolist() == [[[1, 2]], [[3, 4]]]
+
+
+def test_a_visit_of_nothing_but_codes_did_not_take_place(write):
+    path = write("id,age_1,age_2,A_1,A_2\n1,70,71,4,5\n2,60,-9,4,-9\n")
+    assert read_cohort(path, missing=-9).table["time"].tolist() == [70, 71, 60]
+
+
+def test_the_names_of_exports_beside_scores_are_no_shape_files():
+    table = SCORES.assign(export="a.csv")[["export", *SCORES]]
+    assert read_cohort(table).names == ("MMSE",)
 
 
 def test_a_row_without_a_time_goes_only_if_it_holds_no_score():

@@ -82,6 +82,15 @@ def test_dataframes_of_any_kind_are_read_and_left_unchanged():
     assert_is_the_table(read_cohort(pytest.importorskip("polars").from_pandas(TABLE)))
 
 
+def test_text_stays_text_and_truth_values_can_be_scores():
+    table = TABLE.assign(
+        zip=["007", "007", "010"], tags=[[1], [2], []], ill=[True, False, True]
+    )
+    cohort = read_cohort(table, scores="ill")
+    assert cohort.table["zip"].tolist() == ["007", "007", "010"]
+    assert cohort.points[:, 0].tolist() == [1, 0, 1]
+
+
 def test_categories_keep_their_order():
     grades = pd.Categorical(
         ["severe", "severe", "mild"], ["severe", "mild"], ordered=True
