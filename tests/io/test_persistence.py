@@ -88,7 +88,7 @@ def test_a_space_that_would_not_come_back_the_same_has_no_recipe():
     scaled, patched = Hypersphere(2), Hypersphere(2)
     scaled.metric = ScalarProductMetric(scaled, 2.0)
     patched.metric.exp = lambda tangent_vec, base_point: base_point
-    assert recipe_of(scaled) is None
+    assert build_space(recipe_of(scaled)).metric.scale == scaled.metric.scale
     assert recipe_of(patched) is None
 
 
