@@ -158,6 +158,11 @@ def _em_step(
     return Sources(mean + (prior_mean - mean_latent) @ loadings, modes, sizes**2)
 
 
-def variance_errors(counts: Array, variances: Array, noise: float) -> Array:
-    """Return the variances' standard errors, from the Fisher information."""
-    return np.sqrt(2 / ((variances + noise**2 / counts[:, None]) ** -2.0).sum(axis=0))
+def variance_errors(variances: Array, means: Array, stds: Array) -> Array:
+    """Return the variances' standard errors: Fisher's, or the sandwich's if larger.
+
+    The standardised sources' posterior moments have shape=[n_sources, n_subjects].
+    """
+    information = ((1 - stds**2) ** 2).sum(axis=1) + np.finfo(float).tiny
+    scatter = ((means**2 + stds**2 - 1) ** 2).sum(axis=1)
+    return variances * np.sqrt(np.maximum(scatter, 2 * information)) / information

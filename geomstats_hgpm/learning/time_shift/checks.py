@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from geomstats_hgpm._checks import check_count
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.time_shift.fitting import Search
 
@@ -34,7 +33,7 @@ def check_design(
     space: Manifold, visits: Visits, n_sources: int | str, search: Search
 ) -> int:
     """Refuse what the model cannot be estimated with; return the number of sources."""
-    n_subjects, dim = len(visits.labels), observed_dim(geometry_of(space))
+    n_subjects, dim = len(visits.labels), geometry_of(space).observed_dim
     if n_sources == "auto":
         n_sources = max(0, min(2, dim - 1, n_subjects - 2))
     check_count("n_sources", n_sources, least=0)

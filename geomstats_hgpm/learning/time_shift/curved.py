@@ -14,7 +14,6 @@ import numpy as np
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.learning.time_shift.panel import Panel
@@ -141,7 +140,7 @@ def _flatten(geometry: Geometry, base: Array, points: Array, panel: Panel) -> Un
                 "space from the cohort's mean, where early and late meet and cannot be "
                 "told apart. Check these points, or leave their subject out."
             )
-    return Unrolled(rows, panel, observed_dim(geometry))
+    return Unrolled(rows, panel, geometry.observed_dim)
 
 
 def _mismatch(before: Array, after: Array, params: Parameters) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import stdtr, stdtrit
 
 from geomstats_hgpm._checks import check_confidence
 from geomstats_hgpm._typing import Array
@@ -58,7 +58,7 @@ def wald_table(
     optimum: Optimum,
     confidence: float,
 ) -> pd.DataFrame:
-    """Return estimates with standard errors and intervals, by the delta method."""
+    """Return estimates with standard errors, intervals, and p-values against zero."""
     params, point = optimum.params, optimum.params.flatten()
 
     def values(vector: Array) -> Array:
@@ -69,25 +69,35 @@ def wald_table(
     steps = 1e-4 * np.sqrt(np.nan_to_num(np.diag(optimum.covariance)))
     changes = [values(point + step) - values(point - step) for step in np.diag(steps)]
     jacobian = np.transpose(changes) / np.where(steps > 0, 2 * steps, 1.0)
-    errors = np.sqrt(np.abs(((jacobian @ optimum.covariance) * jacobian).sum(axis=1)))
+    errors = np.stack(optimum.uncertainty.errors(jacobian))
 
-    parts, reach = quantities(params), ndtri(tail_probabilities(confidence))[:, None]
-    splits = np.split(errors, np.cumsum([len(one.names) for one in parts])[:-1])
+    parts, tails = quantities(params), np.array(tail_probabilities(confidence))[:, None]
+    splits = np.split(errors, np.cumsum([len(one.names) for one in parts])[:-1], axis=1)
     return pd.concat(
-        _interval(one, error if one.errors is None else one.errors, reach)
-        for one, error in zip(parts, splits, strict=True)
+        _interval(one, error, freedom, tails)
+        for one, (error, freedom) in zip(parts, splits, strict=True)
         if one.names
     ).rename_axis("parameter")
 
 
-def _interval(quantity: Quantity, error: Array, reach: Array) -> pd.DataFrame:
+def _interval(
+    quantity: Quantity, error: Array, freedom: Array, tails: Array
+) -> pd.DataFrame:
     values, report = quantity.values, quantity.report
+    if quantity.errors is not None:
+        error, freedom = quantity.errors, np.inf
+    reach = stdtrit(freedom, tails)
     is_factor = error < quantity.log_below * np.abs(values)
     relative = np.divide(error, values, out=np.zeros_like(values), where=is_factor)
     ends = np.where(
         is_factor, values * np.exp(reach * relative), values + reach * error
     )
     std_error = (report(values + 1e-3 * error) - report(values - 1e-3 * error)) / 2e-3
-    columns = [report(values), std_error, report(ends[0]), report(ends[1])]
-    names = ["estimate", "std_error", "lower", "upper"]
-    return pd.DataFrame(np.transpose(columns), quantity.names, names)
+    columns = {
+        "estimate": report(values),
+        "std_error": std_error,
+        "lower": report(ends[0]),
+        "upper": report(ends[1]),
+        "pvalue": 2 * stdtr(freedom, -np.abs(values) / np.where(error, error, np.nan)),
+    }
+    return pd.DataFrame(columns, quantity.names)

@@ -15,12 +15,15 @@ from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.time_shift import forecasts
 from geomstats_hgpm.learning.time_shift.checks import warn_of_stop
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, wald_table
-from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
+from geomstats_hgpm.learning.time_shift.fitting import (
+    Optimum,
+    Search,
+    contributions_without,
+)
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     N_TIMING,
@@ -33,6 +36,15 @@ from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosterio
 
 # These move together when p0 and t0 slide along the curve.
 _SLIDING = ("p0", "t0", "v0", "mean_velocity")
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """Twice the gain in log-likelihood, its degrees of freedom, and its p-value."""
+
+    statistic: float
+    df: int
+    pvalue: float
 
 
 def panel_of(
@@ -89,7 +101,7 @@ class TimeShiftFit(CohortFit):
     @property
     def n_parameters(self) -> int:
         """The free parameters; sources are orthogonal to v0 and free to rotate."""
-        dim, places = observed_dim(self.geometry), self.params.structure.places
+        dim, places = self.geometry.observed_dim, self.params.structure.places
         others = ("log_noise", "log_amplitude", "t0", "covariate_effects", "factor")
         count = sum(np.count_nonzero(places[name] >= 0) for name in others)
         mixing = self.n_sources * (dim - 1) - math.comb(self.n_sources, 2)
@@ -132,6 +144,10 @@ class TimeShiftFit(CohortFit):
 
     def estimates(self, confidence: float) -> pd.DataFrame:
         """Return every estimate with its standard error and interval."""
+        return self.wald_table(confidence).drop(columns="pvalue")
+
+    def wald_table(self, confidence: float) -> pd.DataFrame:
+        """Return `estimates`, with the p-value of each against zero."""
         table = wald_table(self._quantities, self.optimum, confidence)
         stems = table.index.str.split("[").str[0]
         is_spread = stems.str.endswith("_std") | stems.str.endswith("speed")
@@ -139,7 +155,7 @@ class TimeShiftFit(CohortFit):
         has_no_error = table.index.isin(self.boundary) | (table.std_error == 0)
         if "t0" in self.boundary:
             has_no_error |= stems.isin(_SLIDING)
-        table.loc[has_no_error, ["std_error", "lower", "upper"]] = np.nan
+        table.loc[has_no_error, ["std_error", "lower", "upper", "pvalue"]] = np.nan
         return table
 
     def _quantities(self, params: Parameters) -> list[Quantity]:
@@ -181,9 +197,7 @@ class TimeShiftFit(CohortFit):
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
         panel = panel_of(sample.visits, self.design, sample.covariates)
-        panel, posterior, converged = self.population.infer(
-            sample.observations, panel, self.search
-        )
+        panel, posterior, converged = self.population.infer(sample, panel, self.search)
         if not converged:
             warn_of_stop(
                 "Some subjects lie too far from the population for their posteriors "
@@ -216,7 +230,64 @@ class TimeShiftFit(CohortFit):
         points = self.population.points(times - self.params.t0, effects)
         return self.population.shaped(points)
 
-    def check_nests(self, reduced: "TimeShiftFit") -> None:
+    def scores_without(
+        self, sample: Sample, names: list[str]
+    ) -> tuple[pd.DataFrame, Array]:
+        """Refit with some of the covariates' effects at zero, and differentiate there.
+
+        Parameters
+        ----------
+        sample : Sample
+            The fitted cohort.
+        names : list of str
+            Rows of `estimates`, such as "onset[dose]".
+
+        Returns
+        -------
+        scores : DataFrame
+            Each subject's gradient of its marginal log-likelihood: in the named
+            parameters, then in numbered ones that span all the others that are free.
+        information : ndarray
+            Minus the Hessian, in the same parameters.
+        """
+        panel = panel_of(sample.visits, self.design, sample.covariates)
+        panel, search = (
+            self.population.infer(sample, panel, self.search)[0],
+            self.search,
+        )
+        if not self.description.score_names:
+            # Most of what fixes the noise lies across the trajectory, outside the panel.
+            search = replace(
+                search, held=tuple(self.params.structure.labels["log_noise"])
+            )
+        scores, information = contributions_without(
+            self.population.chart, panel, self.params, search, names
+        )
+        columns = [*names, *range(scores.shape[1] - len(names))]
+        return pd.DataFrame(scores, sample.visits.labels, columns), information
+
+    def likelihood_ratio(self, reduced: "TimeShiftFit") -> LikelihoodRatio:
+        """Test this fit against a nested one."""
+        self._check_nests(reduced)
+        gain = self.log_likelihood - reduced.log_likelihood
+        if gain < -0.05 - self.quadrature_error - reduced.quadrature_error:
+            raise ValueError(
+                f"The reduced model fits better, by {-gain:.3g} nats, so this one is not "
+                "at its maximum. Fit it again with fit(X, y, start=reduced)."
+            )
+        structure, optimum = self.params.structure, self.optimum
+        is_tested = ~np.isin(
+            structure.flat_labels, reduced.params.structure.flat_labels
+        )
+        is_tested[structure.places["position"]] = reduced.fixed_p0 is not None
+        statistic, df = max(2 * gain, 0.0), self.n_parameters - reduced.n_parameters
+        tested = np.flatnonzero(is_tested & (optimum.sandwich is not None))
+        pvalue = optimum.uncertainty.ratio_pvalue(
+            statistic, df, optimum.covariance, tested
+        )
+        return LikelihoodRatio(statistic, df, pvalue)
+
+    def _check_nests(self, reduced: "TimeShiftFit") -> None:
         """Refuse a fit whose likelihood ratio to this one does not follow a χ² law."""
         marks = [
             [fit.n_subjects, fit.n_visits, fit.time_std, fit.checksum]

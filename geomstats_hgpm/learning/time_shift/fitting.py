@@ -14,6 +14,7 @@ from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
 from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
 from geomstats_hgpm.learning.time_shift.quadrature import ROUGH, STANDARD
+from geomstats_hgpm.learning.time_shift.sandwich import Sandwich
 from geomstats_hgpm.numerics.trust_region import Ascent, maximize
 
 _MAX_REFINEMENTS = 4
@@ -56,6 +57,8 @@ class Optimum:
         True for each parameter that ended at zero or on a limit.
     n_iter : int
     converged : bool
+    sandwich : Sandwich or None
+        What the reported errors rest on. Without it they rest on `covariance`.
     """
 
     params: Parameters
@@ -63,6 +66,13 @@ class Optimum:
     boundary: Array
     n_iter: int
     converged: bool
+    sandwich: Sandwich | None = None
+
+    @property
+    def uncertainty(self) -> Sandwich:
+        """The covariance that errors and tests use."""
+        freedom = np.full(len(self.covariance), np.inf)
+        return self.sandwich or Sandwich(self.covariance, freedom)
 
 
 @dataclass(frozen=True)
@@ -139,7 +149,31 @@ def fit_scores(
     has_moved = change.max() > 0.02 or boundary.any()
     last = objective.expand(params, levels) if has_moved else ascent.quadratic
     covariance = _covariance(domain.basis(params.flatten(), boundary), last)
-    return Optimum(params, covariance, boundary, n_iter, ascent.converged), posterior
+    is_seen, places = panel.n_seen > 0, params.structure.places["covariate_effects"]
+    sandwich = Sandwich.of(
+        covariance, last.contributions[is_seen], panel.covariates[is_seen], places
+    )
+    optimum = Optimum(params, covariance, boundary, n_iter, ascent.converged, sandwich)
+    return optimum, posterior
+
+
+def contributions_without(
+    chart: Chart, panel: Panel, params: Parameters, search: Search, names: list[str]
+) -> tuple[Array, Array]:
+    """Refit with some parameters at zero; return the subjects' gradients and information.
+
+    The columns are those parameters, then a basis of the moves that the others can make.
+    """
+    point, labels = params.flatten(), list(params.structure.flat_labels)
+    places = [labels.index(name) for name in names]
+    point[places] = 0.0
+    search = replace(search, held=(*search.held, *names))
+    null, posterior = fit_scores(chart, panel, params.unflatten(point), search)
+    domain = Constraints(chart, panel, null.params, search.fixed_position, search.held)
+    found = Objective(chart, panel, domain).expand(null.params, posterior.levels)
+    others = domain.basis(null.params.flatten(), null.boundary)
+    basis = np.hstack([np.eye(len(point))[:, places], others])
+    return found.contributions @ basis, -basis.T @ found.hessian @ basis
 
 
 def _with_residuals(

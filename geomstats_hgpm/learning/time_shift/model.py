@@ -12,13 +12,11 @@ Time Reparametrization for Longitudinal Univariate Manifold-Valued Data. IPMI 20
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
@@ -34,7 +32,12 @@ from geomstats_hgpm.learning.time_shift import forecasts
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
-from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit, panel_of, same_space
+from geomstats_hgpm.learning.time_shift.fit import (
+    LikelihoodRatio,
+    TimeShiftFit,
+    panel_of,
+    same_space,
+)
 from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.parameters import Structure
 from geomstats_hgpm.learning.time_shift.points import fit_point_population
@@ -44,15 +47,6 @@ from geomstats_hgpm.learning.time_shift.scores import fit_score_population
 from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
 from geomstats_hgpm.learning.time_shift.summary import summarize
 from geomstats_hgpm.summary import Summary
-
-
-@dataclass(frozen=True)
-class LikelihoodRatio:
-    """Twice the gain in log-likelihood, its degrees of freedom, and the χ² p-value."""
-
-    statistic: float
-    df: int
-    pvalue: float
 
 
 @saved_as("TimeShiftModel")
@@ -363,6 +357,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
     def likelihood_ratio_test(self, reduced: "TimeShiftModel") -> LikelihoodRatio:
         """Test this model against a simpler one.
 
+        The p-value allows for groups that vary more than others, and for few subjects.
+
         Parameters
         ----------
         reduced : TimeShiftModel
@@ -373,7 +369,4 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         test : LikelihoodRatio
             With `statistic`, `df` and `pvalue`.
         """
-        self._fitted().check_nests(reduced._fitted())
-        statistic = max(2 * (self.log_likelihood_ - reduced.log_likelihood_), 0.0)
-        freedom = self.n_parameters_ - reduced.n_parameters_
-        return LikelihoodRatio(statistic, freedom, float(chdtrc(freedom, statistic)))
+        return self._fitted().likelihood_ratio(reduced._fitted())

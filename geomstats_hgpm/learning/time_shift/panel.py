@@ -69,6 +69,12 @@ class Panel:
         """Number of visits of each subject."""
         return np.bincount(self.codes, minlength=self.n_subjects)
 
+    @property
+    def n_seen(self) -> Array:
+        """Number of visits of each subject that have any score."""
+        known = ~np.isnan(self.scores).all(axis=1)
+        return np.bincount(self.codes[known], minlength=self.n_subjects)
+
     def take(self, subjects: Array) -> "Panel":
         """Return the visits of distinct subjects, numbered in the order given."""
         numbers = np.full(self.n_subjects, -1)

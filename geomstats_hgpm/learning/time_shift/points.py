@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations, observe
+from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
@@ -70,7 +71,9 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
         start,
     )
     params, fermi = optimum.params, fermi.mapped(geometry.polynomial_from_image)
-    errors = variance_errors(panel.counts, fermi.variances, params.noise.std[0])
+    errors = variance_errors(
+        fermi.variances, posterior.mean.sources, posterior.std.sources
+    )
     population = PointPopulation(problem.space, params, fermi, seen.reference, errors)
     squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
     checksum = problem.sample.visits.checksum(squares.sum(axis=1))
@@ -139,11 +142,11 @@ class PointPopulation:
         return observe(self.geometry, y, describe, self.reference, n_rows)
 
     def infer(
-        self, seen: Observations, panel: Panel, search: Search
+        self, sample: Sample, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
         geometry = self.geometry
-        points = geometry.to_image(seen.take())
+        points = geometry.to_image(sample.observations.take())
         fermi = self.fermi.mapped(geometry.polynomial_to_image)
         return infer_points(geometry.image, points, panel, fermi, self.params, search)
 

@@ -87,7 +87,7 @@ class Population(Protocol):
         """Check later points, and align them as the fitted ones were."""
 
     def infer(
-        self, seen: Observations, panel: Panel, search: Search
+        self, sample: Sample, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
 

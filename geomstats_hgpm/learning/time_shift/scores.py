@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.scores import observe_scores
 from geomstats_hgpm.design.bases import first_dependent
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
@@ -121,15 +122,15 @@ class ScorePopulation:
         names = self.params.structure.score_names
         if isinstance(y, pd.DataFrame) and set(map(str, y.columns)) == set(names):
             y = y.rename(columns=str)[list(names)]
-        seen = observe_scores(self.space, y, describe, n_rows)
-        _check_bounds(self.chart, self.origin, seen.array, names, describe)
-        return seen
+        return observe_scores(self.space, y, describe, n_rows)
 
     def infer(
-        self, seen: Observations, panel: Panel, search: Search
+        self, sample: Sample, panel: Panel, search: Search
     ) -> tuple[Panel, Posterior, bool]:
         """Return new subjects' visits and posteriors, and whether they converged."""
-        panel = replace(panel, scores=seen.array)
+        scores, names = sample.observations.array, self.params.structure.score_names
+        _check_bounds(self.chart, self.origin, scores, names, sample.visits.describe)
+        panel = replace(panel, scores=scores)
         return panel, infer(self.chart, self.params, panel), True
 
     def prior(self, covariates: Array) -> tuple[Panel, Posterior]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._tags import saved_as
@@ -25,8 +24,7 @@ class SubjectPosteriors(KnownSubjects):
     @property
     def n_visits(self) -> Array:
         """How many visits of each subject have any score."""
-        known = ~np.isnan(self.panel.scores).all(axis=1)
-        return np.bincount(self.panel.codes[known], minlength=len(self.labels))
+        return self.panel.n_seen
 
     def take(self, which: Array) -> "SubjectPosteriors":
         """Return some of the subjects."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from geomstats_hgpm.learning.time_shift.constraints import NOISE_FLOOR, ONSET_RANGE
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
@@ -12,8 +11,12 @@ from geomstats_hgpm.summary import Summary
 
 def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
     """Return the estimates with their uncertainty, and notes on the fit."""
-    estimates = fit.estimates(confidence)
-    tables = {f"Estimates, with {100 * confidence:g}% intervals": estimates}
+    estimates = fit.wald_table(confidence)
+    tables = {
+        f"Estimates, with {100 * confidence:g}% intervals": estimates.drop(
+            columns="pvalue"
+        )
+    }
     if fit.design.names:
         tables["Effect of one more unit of each covariate"] = _effects(fit, estimates)
     facts = {
@@ -46,8 +49,7 @@ def _effects(fit: TimeShiftFit, estimates: pd.DataFrame) -> pd.DataFrame:
             row = estimates.loc[f"{target}[{term}]"]
             values = row[["estimate", "lower", "upper"]].to_numpy()
             values = 100 * np.expm1(values) if unit.startswith("%") else values
-            pvalue = 2 * ndtr(-abs(row.estimate / row.std_error))
-            rows[term, target, unit] = (*values, pvalue)
+            rows[term, target, unit] = (*values, row.pvalue)
     index = pd.MultiIndex.from_tuples(rows, names=["covariate", "acts on", "unit"])
     columns = ["estimate", "lower", "upper", "pvalue"]
     return pd.DataFrame(list(rows.values()), index, columns)
