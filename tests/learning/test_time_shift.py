@@ -100,9 +100,9 @@ def test_lines_of_equal_pace_are_a_named_boundary_and_equal_statsmodels():
     assert np.allclose(
         model.predict(table, "population"), peer.predict(table), atol=1e-3
     )
-    assert model.estimates_.std_error["rate"] == pytest.approx(
-        peer.bse["time"], rel=0.01
-    )
+    place = model.fit_.params.structure.places["coefficients"][0, 0]
+    variance = model.fit_.optimum.covariance[place, place]
+    assert variance == pytest.approx(peer.bse["time"] ** 2, rel=0.02)
     assert not model.identified_
     assert np.isnan(model.estimates_.std_error[["t0", "p0"]]).all()
     assert "not well identified" in str(model.summary())

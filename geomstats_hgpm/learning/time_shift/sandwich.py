@@ -1,8 +1,8 @@
 """Standard errors and tests that do not assume that all subjects vary alike.
 
-The covariance is H⁻¹ (Σ g_i g_iᵀ / (1 − h_i)) H⁻¹, for the observed information H, each
+The covariance is H⁻¹ (Σ g_i g_iᵀ / (1 − h_i)²) H⁻¹, for the observed information H, each
 subject's gradient g_i, and its leverage h_i in the covariates (MacKinnon and White's
-HC2). Few subjects may decide that sum, so each parameter has degrees of freedom too.
+HC3). Few subjects may decide that sum, so each parameter has degrees of freedom too.
 """
 
 from dataclasses import dataclass
@@ -44,9 +44,9 @@ class Sandwich:
         spreads = np.linalg.norm(centred, axis=0)
         centred /= np.where(spreads > 0, spreads, 1.0)
         weights = np.linalg.pinv(centred).T
-        leverage = np.minimum(1 / len(centred) + (weights * centred).sum(axis=1), 0.99)
+        leverage = np.minimum(1 / len(centred) + (weights * centred).sum(axis=1), 0.9)
         influence = (contributions - contributions.mean(axis=0)) @ inverse
-        influence /= np.sqrt(1 - leverage)[:, None]
+        influence /= (1 - leverage)[:, None]
 
         # Satterthwaite's count, from the influences themselves and from the design.
         most = np.full(len(inverse), len(centred) - 1.0 - centred.shape[1])
