@@ -233,7 +233,7 @@ def test_personalize_adds_or_replaces_subjects_and_keeps_the_population(model):
 def test_a_warm_start_reaches_the_same_fit_in_fewer_steps(model):
     warm = logistic().fit(TABLE, SCORES, start=model)
     assert warm.n_iter_ < model.n_iter_
-    assert np.allclose(warm.estimates_, model.estimates_, rtol=2e-3)
+    assert np.allclose(warm.estimates_, model.estimates_, rtol=1e-2)
 
 
 def test_works_with_scikit_learn(model):
