@@ -99,7 +99,7 @@ def _read_statistical(path: Path) -> ParsedTable:
     pyreadstat = require("pyreadstat", "tables")
     try:
         cells, about = getattr(pyreadstat, reader)(str(path))
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+    except pyreadstat.ReadstatError as error:
         raise ValueError(
             f"It is damaged, or is not a {program} file ({error})."
         ) from None
