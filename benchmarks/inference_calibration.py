@@ -1,95 +1,317 @@
-"""Error rates, coverage and power of the inference tools, on simulated shapes.
+"""Error rates, coverage and power of the inference tools, on simulated cohorts.
 
-python -m benchmarks.inference_calibration [N_SIMULATIONS]
+python -m benchmarks.inference_calibration [N_COHORTS [PART ...]]
+
+The parts are shapes, spreads, trends, designs, bands, time_shift and power. One fit
+serves all the tests, the map and the bands of a cohort.
 """
 
 import sys
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from geomstats.geometry.euclidean import Euclidean
 
 from benchmarks.simulation import simulate
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import (
-    HierarchicalGeodesicPolynomialModel,
     KendallShapeSpace,
+    LogisticSpace,
     ProcrustesShapeSpace,
+    TimeShiftModel,
     bootstrap,
-    covariate_tests,
-    landmark_test,
     permutation_test,
 )
+from geomstats_hgpm.inference.covariate_test import assess_term, map_term
+from geomstats_hgpm.inference.hierarchical_bootstrap import bootstrap_hierarchy
+from geomstats_hgpm.inference.linear import linearize, linearize_fit
+from geomstats_hgpm.inference.resampling import Resampling
 
-DESIGNS = {
+N_DRAWS = 199
+K_LANDMARKS = 30
+SHAPES = {
     "balanced": {},
     "staggered": {"visits": (1, 5)},
     "correlated nuisance": {"correlation": 0.7},
     "correlated noise": {"smooth": True},
     "all three": {"visits": (1, 5), "correlation": 0.7, "smooth": True},
 }
-N_DRAWS = 199
-K_LANDMARKS = 30
 
 
-def make_model():
+class _Trial:
+    """One fit of a cohort, and which of its tests reject at 0.05."""
+
+    def __init__(self, model, table, points, seed):
+        self.model, self.draws = model, Resampling("draws", N_DRAWS, seed, None, False)
+        self.linear = linearize(model, table, points, with_trend=True)
+
+    def test(self, term, on="both"):
+        return assess_term(*self.linear, term, on, self.draws).pvalue <= 0.05
+
+    def map(self, term):
+        return map_term(*self.linear, term, "both", self.draws).pvalues.min() <= 0.05
+
+    def bootstrap(self):
+        linear = linearize_fit(self.linear[0].fit, self.linear[0].sample)
+        return bootstrap_hierarchy(self.model, *linear, self.draws)
+
+
+def shape_model():
     space = ProcrustesShapeSpace(K_LANDMARKS, 3)
-    return HierarchicalGeodesicPolynomialModel(space, covariates=["nuisance", "tested"])
+    return Model(space, covariates=["nuisance", "tested"])
 
 
-def null_trial(seed, design):
-    """Tell which tests reject a true null at 0.05, and whether 95% bands cover."""
-    data, model = simulate(seed, **design), make_model()
-    arguments = (model, data.table, data.points)
-    options = {"random_state": seed, "progress": False}
-    tests = covariate_tests(*arguments, N_DRAWS, **options).to_frame().loc["tested"]
-    landmarks = landmark_test(*arguments, "tested", N_DRAWS, **options)
-    draws = bootstrap(*arguments, N_DRAWS, **options)
-
+def shape_trial(design, seed):
+    """All subjects vary alike, and a nuisance covariate has an effect."""
+    data = simulate(seed, **design)
+    trial = _Trial(shape_model(), data.table, data.points, seed)
     grid = pd.DataFrame(
-        {"time": np.linspace(60, 92, 17), "nuisance": 0.5, "tested": 0.5}
+        {"time": np.linspace(60, 92, 9), "nuisance": 0.5, "tested": 0.5}
     )
+    draws = trial.bootstrap()
     band, contrast = draws.band(grid), draws.contrast(grid, grid.assign(tested=-0.5))
-    errors = KendallShapeSpace(K_LANDMARKS, 3).metric.dist(
-        band.estimate, data.truth(grid)
-    )
+    metric = KendallShapeSpace(K_LANDMARKS, 3).metric
     return {
-        **(tests["pvalue"] <= 0.05),
-        "family-wise": landmarks.pvalues.min() <= 0.05,
-        "band covers": np.all(errors <= band.radius),
-        "contrast covers": np.all(contrast.distance <= contrast.radius),
+        "test": trial.test("tested"),
+        "map": trial.map("tested"),
+        "band": np.all(metric.dist(band.estimate, data.truth(grid)) <= band.radius),
+        "contrast": np.all(contrast.distance <= contrast.radius),
     }
 
 
-def power_trial(seed, design, effect):
+def power_trial(design, effect, seed):
     data = simulate(seed, effect=effect, **design)
     result = permutation_test(
-        make_model(), data.table, data.points, "tested", N_DRAWS, seed, progress=False
+        shape_model(), data.table, data.points, "tested", N_DRAWS, seed, progress=False
     )
-    return result.pvalue <= 0.05
+    return {"test": result.pvalue <= 0.05}
 
 
-def main(n_simulations=1000):
-    run, rates, power = Parallel(n_jobs=-1), {}, {}
-    for index, (name, design) in enumerate(DESIGNS.items()):
-        seeds = range(index * n_simulations, (index + 1) * n_simulations)
-        rates[name] = pd.DataFrame(
-            run(delayed(null_trial)(seed, design) for seed in seeds)
-        ).mean()
-        power[name] = {
-            effect: np.mean(
-                run(delayed(power_trial)(seed, design, effect) for seed in seeds[::5])
-            )
-            for effect in (0.003, 0.006, 0.012)
-        }
-    print(
-        f"Share of {n_simulations} null simulations:",
-        pd.DataFrame(rates).T.round(3).to_string(),
-        sep="\n",
+def visits_of(rng, n_subjects, staggered):
+    """Return each row's subject and time: four shared visits, or 1 to 5 at any age."""
+    counts = rng.integers(1, 6, n_subjects) if staggered else np.full(n_subjects, 4)
+    subjects = np.repeat(np.arange(n_subjects), counts)
+    times = np.concatenate([np.arange(count, dtype=float) for count in counts])
+    return subjects, times + staggered * rng.uniform(-10, 10, n_subjects)[subjects]
+
+
+def spread_trial(k_landmarks, ratio, seed, staggered=False, n_modes=0, clusters=False):
+    """Ten patients, or ten families of them, vary more or less than fifty controls.
+
+    With no landmarks the point is one score.
+    """
+    rng, shape = np.random.default_rng(seed), (k_landmarks, 3) if k_landmarks else (1,)
+    subjects, times = visits_of(rng, 120 if clusters else 60, staggered)
+    families = subjects // 2 if clusters else subjects
+    table = pd.DataFrame({"subject": subjects, "time": times, "family": families})
+    table["patient"] = families < 10
+    size = np.prod(shape)
+
+    def draw(count):
+        if not n_modes:
+            return rng.normal(size=(count, size))
+        modes = np.random.default_rng(0).normal(size=(n_modes, size))
+        return rng.normal(size=(count, n_modes)) @ modes / np.sqrt(n_modes)
+
+    own = draw(subjects.max() + 1)[subjects] + clusters * draw(60)[families]
+    own += 0.05 * times[:, None] * draw(subjects.max() + 1)[subjects]
+    own *= 0.04 * np.where(table["patient"], ratio, 1)[:, None]
+    points = (own + rng.normal(0, 0.015, own.shape)).reshape(-1, *shape)
+    space = Euclidean(1)
+    if k_landmarks:
+        space = ProcrustesShapeSpace(*shape)
+        points += np.random.default_rng(1).normal(size=shape)
+    model = Model(space, covariates=["patient"], cluster="family" if clusters else None)
+    trial = _Trial(model, table, points, seed)
+    grid = pd.DataFrame({"time": np.quantile(times, [0.1, 0.5, 0.9]), "patient": True})
+    contrast = trial.bootstrap().contrast(grid, grid.assign(patient=False))
+    return {
+        "test": trial.test("patient"),
+        "map": trial.map("patient") if k_landmarks else np.nan,
+        "contrast": np.all(contrast.distance <= contrast.radius),
+    }
+
+
+def trend_trial(difference, trend, seed):
+    """Two groups follow one bent trend, and a straight line is fitted to them."""
+    rng, groups = np.random.default_rng(seed), np.arange(60) % 2
+    counts = np.where(groups | (difference == "older"), 4, 8)
+    starts = (
+        rng.uniform(-10, 5, 60) + 8 * groups if difference == "older" else 0 * groups
     )
-    print(
-        "\nPower, by length of the effect:", pd.DataFrame(power).T.to_string(), sep="\n"
+    subjects = np.repeat(np.arange(60), counts)
+    times = np.concatenate([np.arange(count) for count in counts]) + starts[subjects]
+    anchors, slopes = rng.normal(size=(2, 60))[:, subjects]
+    y = (
+        trend(times)
+        + 1.5 * anchors
+        + 0.1 * slopes * times
+        + rng.normal(0, 0.5, len(times))
     )
+    table = pd.DataFrame(
+        {"subject": subjects, "time": times, "group": groups[subjects]}
+    )
+    trial = _Trial(Model(Euclidean(1), covariates=["group"]), table, y, seed)
+    return {"test": trial.test("group"), "change": trial.test("group", "change")}
+
+
+def interaction_trial(seed):
+    """One visit each, two real main effects, and one small cell that varies twice as much."""
+    rng, cells = np.random.default_rng(seed), np.repeat(range(4), [10, 15, 15, 20])
+    table = pd.DataFrame({"species": cells // 2 > 0, "site": cells % 2 > 0})
+    y = rng.normal(size=(60, 30)) * np.where(cells, 1, 2)[:, None]
+    y += table.to_numpy(float) @ rng.normal(size=(2, 30))
+    model = Model(
+        Euclidean(30),
+        covariates=["species", "site"],
+        interactions=[("species", "site")],
+        subject=None,
+        time=None,
+    )
+    trial = _Trial(model, table, y, seed)
+    return {"test": trial.test("species:site"), "map": trial.map("species:site")}
+
+
+def treatment_trial(seed):
+    """Twenty of sixty start an idle treatment, on a trend that bends, with drifting noise."""
+    rng = np.random.default_rng(seed)
+    subjects, times = np.repeat(np.arange(60), 6), np.tile(np.arange(6.0), 60)
+    treated = (subjects < 20) & (times >= rng.integers(2, 5, 60)[subjects])
+    drift = rng.normal(size=(60, 6, 3)).cumsum(axis=1).reshape(-1, 3)
+    y = drift * np.where(subjects < 20, 2, 1)[:, None] + 0.3 * times[:, None] ** 2
+    table = pd.DataFrame({"subject": subjects, "time": times, "treated": treated})
+    trial = _Trial(Model(Euclidean(3), visit_covariates=["treated"]), table, y, seed)
+    return {"test": trial.test("treated"), "map": trial.map("treated")}
+
+
+def site_trial(seed):
+    """Twelve sites of 2 to 12 subjects differ in anchor and slope, and in an idle trait."""
+    rng = np.random.default_rng(seed)
+    sites = np.repeat(np.arange(12), rng.integers(2, 13, 12))
+    subjects, times = visits_of(rng, len(sites), staggered=False)
+    table = pd.DataFrame({"subject": subjects, "time": times, "site": sites[subjects]})
+    table["trait"] = table["site"] % 2
+    y = rng.normal(size=(len(times), 10)) + rng.normal(size=(len(sites), 10))[subjects]
+    anchors, slopes = rng.normal(size=(2, 12, 10))[:, table["site"]]
+    y += anchors + 0.3 * slopes * times[:, None]
+    trial = _Trial(
+        Model(Euclidean(10), covariates=["trait"], cluster="site"), table, y, seed
+    )
+    return {"test": trial.test("trait"), "map": trial.map("trait")}
+
+
+def one_visit_trial(seed):
+    """Sixty subjects are seen once; the older vary more, but nothing else changes."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"time": rng.exponential(size=60)})
+    y = rng.normal(size=(60, 30)) * np.where(table["time"] > 1.8, 2, 1)[:, None]
+    model = Model(Euclidean(30), subject=None)
+    result = permutation_test(model, table, y, None, N_DRAWS, seed, progress=False)
+    return {"test": result.pvalue <= 0.05}
+
+
+def band_trial(n_subjects, n_patients, ratio, seed):
+    """One score whose true curve is zero, with four yearly visits from any age."""
+    rng, subjects = np.random.default_rng(seed), np.repeat(np.arange(n_subjects), 4)
+    times = rng.uniform(-10, 10, n_subjects)[subjects] + np.tile(range(4), n_subjects)
+    table = pd.DataFrame({"subject": subjects, "time": times})
+    table["patient"] = subjects < n_patients
+    anchors, slopes = rng.normal(size=(2, n_subjects))[:, subjects]
+    y = (4 * anchors + 0.2 * slopes * times) * np.where(table["patient"], ratio, 1)
+    y += rng.normal(0, 1.5, len(times))
+    model = Model(Euclidean(1), covariates=["patient"] if n_patients else [])
+    draws = bootstrap(model, table, y, 999, seed, progress=False)
+    band = draws.band(pd.DataFrame({"time": np.linspace(-5, 10, 7), "patient": True}))
+    return {"band": np.all((band.lower <= 0) & (band.upper >= 0))}
+
+
+def time_shift_trial(ratio, seed):
+    """Ten patients' onsets and paces vary more or less than those of fifty controls."""
+    rng, subjects = np.random.default_rng(seed), np.repeat(np.arange(60), 5)
+    times = rng.uniform(62, 74, 60)[subjects] + np.tile(1.5 * np.arange(5), 60)
+    table = pd.DataFrame({"subject": subjects, "time": times, "patient": subjects < 10})
+    shifts, paces = rng.normal(size=(2, 60))[:, subjects] * np.where(
+        subjects < 10, ratio, 1
+    )
+    y = 1 / (1 + np.exp(-0.25 * np.exp(0.25 * paces) * (times - 71 - 3 * shifts)))
+    y += rng.normal(0, 0.03, len(y))
+    model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5)
+    result = permutation_test(model, table, y, "patient", N_DRAWS, seed, progress=False)
+    return {"test": result.pvalue <= 0.05}
+
+
+def parabola(times):
+    return -0.3 * times - 0.03 * times**2
+
+
+def sigmoid(times):
+    return -10 * np.tanh((times - 3) / 3)
+
+
+PARTS = {
+    "shapes": {
+        name: partial(shape_trial, SHAPES[name])
+        for name in ("balanced", "staggered", "all three")
+    },
+    "spreads": {
+        "1 score, SD × 0.5": partial(spread_trial, 0, 0.5),
+        "1 score, SD × 2": partial(spread_trial, 0, 2),
+        "1 score, SD × 2, staggered": partial(spread_trial, 0, 2, staggered=True),
+        "30 landmarks, SD × 0.5": partial(spread_trial, 30, 0.5),
+        "30 landmarks, SD × 1.2": partial(spread_trial, 30, 1.2),
+        "30 landmarks, SD × 2": partial(spread_trial, 30, 2),
+        "30 landmarks, SD × 2, 5 modes": partial(spread_trial, 30, 2, n_modes=5),
+        "30 landmarks, SD × 2, staggered": partial(spread_trial, 30, 2, staggered=True),
+        "30 landmarks, SD × 2, families": partial(spread_trial, 30, 2, clusters=True),
+        "1,000 landmarks, SD × 2": partial(spread_trial, 1000, 2),
+    },
+    "trends": {
+        "older, parabola": partial(trend_trial, "older", parabola),
+        "followed longer, parabola": partial(trend_trial, "longer", parabola),
+        "older, sigmoid": partial(trend_trial, "older", sigmoid),
+    },
+    "designs": {
+        "interaction": interaction_trial,
+        "treatment": treatment_trial,
+        "sites": site_trial,
+        "time, one visit each": one_visit_trial,
+    },
+    "bands": {
+        "10 subjects": partial(band_trial, 10, 0, 1),
+        "20 subjects": partial(band_trial, 20, 0, 1),
+        "10 patients among 60": partial(band_trial, 60, 10, 1),
+        "the same, SD × 2": partial(band_trial, 60, 10, 2),
+    },
+    "time_shift": {
+        f"SD × {ratio}": partial(time_shift_trial, ratio) for ratio in (0.5, 2)
+    },
+    "power": {
+        f"{name}, {effect}": partial(power_trial, design, effect)
+        for name, design in SHAPES.items()
+        for effect in (0.003, 0.006, 0.012)
+    },
+}
+
+
+def rates(trial, seeds):
+    """Return the share of cohorts in which each test rejects, or each band covers."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return pd.DataFrame([trial(seed) for seed in seeds]).astype(float).mean()
+
+
+def main(n_cohorts=1000, *parts):
+    n_cohorts = int(n_cohorts)
+    for part in parts or PARTS:
+        for index, (name, trial) in enumerate(PARTS[part].items()):
+            # The three effects of a design share their cohorts, a fifth as many.
+            start, step = (index // 3, 5) if part == "power" else (index, 1)
+            seeds = range(start * n_cohorts, (start + 1) * n_cohorts, step)
+            found = rates(trial, seeds).dropna().round(3).to_dict()
+            print(f"{part}: {name}: {found}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

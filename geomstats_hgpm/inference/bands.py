@@ -58,7 +58,13 @@ class Band(Reported):
     """The length of a contrast, ``[n]``. Past the radius, the profiles differ."""
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each time."""
+        """Tabulate the band.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each time.
+        """
         columns = {"time": self.times, "distance": self.distance, "radius": self.radius}
         for name in ("estimate", "lower", "upper") if self.lower is not None else ():
             values = getattr(self, name).reshape(len(self.times), -1).T
@@ -69,7 +75,12 @@ class Band(Reported):
         )
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+        """
         title = f"Simultaneous {100 * self.confidence:g}% band"
         return Summary(title, tables={"By time": self.to_frame()})
 

@@ -1,33 +1,43 @@
-"""The bootstrap over subjects, for both cohort models."""
+"""The bootstrap, for both cohort models."""
 
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from geomstats_hgpm.inference.hierarchical_bootstrap import HierarchicalBootstrap
-from geomstats_hgpm.inference.linear import Linearized
+from geomstats_hgpm.inference.hierarchical_bootstrap import (
+    HierarchicalBootstrap,
+    bootstrap_hierarchy,
+)
+from geomstats_hgpm.inference.linear import linearize
 from geomstats_hgpm.inference.resampling import Resampling
-from geomstats_hgpm.inference.time_shift_bootstrap import TimeShiftBootstrap
+from geomstats_hgpm.inference.time_shift_bootstrap import (
+    TimeShiftBootstrap,
+    bootstrap_time_shifts,
+)
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 
 
 def bootstrap(
-    model: Any,
+    model: HierarchicalGeodesicPolynomialModel | TimeShiftModel,
     X: pd.DataFrame,
-    y: Any,
+    y: ArrayLike,
     n_resamples: int = 999,
     random_state: Any = None,
     *,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> HierarchicalBootstrap | TimeShiftBootstrap:
-    """Resample the subjects, for intervals and simultaneous bands.
+    """Bootstrap whole subjects, or whole clusters, for intervals and simultaneous bands.
 
     Parameters
     ----------
     model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
         A clone is fitted, so it need not be. The hierarchical model is fitted once,
-        and the time-shift model once more for each resample.
+        for a wild bootstrap, and the time-shift model once more for each resample.
     X, y
         As for the model's ``fit``.
     n_resamples : int
@@ -39,7 +49,7 @@ def bootstrap(
 
     Returns
     -------
-    result
+    result : HierarchicalBootstrap or TimeShiftBootstrap
         With ``to_frame()`` for the coefficients, ``band(X)`` for a population
         trajectory, and ``contrast(X_a, X_b)`` for the difference of two.
 
@@ -58,5 +68,5 @@ def bootstrap(
     """
     draws = Resampling("resamples", n_resamples, random_state, n_jobs, progress)
     if isinstance(model, TimeShiftModel):
-        return TimeShiftBootstrap.of(draws, model, X, y)
-    return HierarchicalBootstrap.of(draws, *Linearized.fit(model, X, y))
+        return bootstrap_time_shifts(model, X, y, draws)
+    return bootstrap_hierarchy(model, *linearize(model, X, y), draws)

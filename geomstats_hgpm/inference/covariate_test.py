@@ -1,180 +1,205 @@
-"""The Freedman–Lane test of a covariate, over whole subjects.
+"""The test of a term of the hierarchical model, as a whole and at each landmark.
 
-A subject's reduced-model residuals go, with its visit times, to another's covariates.
-Permuted residuals are not quite as large as fresh errors in every direction. With
-thousands of coordinates that would outweigh chance, so each sum of squares is divided by
-its exact expectation under the null hypothesis, in place of its degrees of freedom.
+The F ratio and the effect come from the full model. The p-value comes from sign flips of
+the null model's residuals, so it does not lean on the F ratio's equal spreads.
 """
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
-from geomstats_hgpm._checks import check_choice
-from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.inference.linear import Linearized, Whitened
-from geomstats_hgpm.inference.resampling import (
-    MIN_SUBJECTS,
-    Resampling,
-    compress,
-    p_value,
-    permutations,
+from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.inference.contrasts import contrast
+from geomstats_hgpm.inference.hypotheses import Hypothesis
+from geomstats_hgpm.inference.linear import (
+    Linearized,
+    independent_part,
+    residuals_of,
+    span,
 )
-from geomstats_hgpm.inference.results import LandmarkMap, PermutationResult
-from geomstats_hgpm.numerics.stacks import stacked, transposed
+from geomstats_hgpm.inference.resampling import (
+    Resampling,
+    check_units,
+    p_value,
+    unit_name,
+)
+from geomstats_hgpm.inference.results import LandmarkMap, PermutationResult, together
+from geomstats_hgpm.inference.sandwich import LeastSquares
+from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
+from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
+from geomstats_hgpm.numerics.stacks import stacked
+
+
+class ConfoundedTermError(ValueError):
+    """A term that the visits cannot tell from a trend in time."""
+
+
+def check_flips(visits: Visits, term: Hashable) -> None:
+    """Refuse too few units to flip, and warn of too few for a p-value of 0.05."""
+    check_units(visits, f"test {term!r}")
+    if (least := 2.0 ** (1 - len(visits.unit_labels))) > 0.05:
+        warnings.warn(
+            f"With {len(visits.unit_labels)} {unit_name(visits)}s, a test cannot give a "
+            f"p-value below about {least:.2g}, however great the effect.",
+            stacklevel=2,
+        )
+
+
+def mean_size(fit: HierarchicalFit) -> float:
+    """Return the mean centroid size where size is modelled, and otherwise 1."""
+    return 1.0 if fit.size is None else float(np.exp(fit.size.population.base[0]))
 
 
 @dataclass(frozen=True)
-class _Test:
-    """A whitened model whose last columns are under test."""
+class _Nested:
+    """A null model, and the columns that a hypothesis adds to it."""
 
-    weights: Array
-    loadings: Array
+    linear: Linearized
+    hypothesis: Hypothesis
     nuisance: Array
-    """The orthonormal columns of the reduced model."""
-    residuals: Array
-    n_rows: int
+    added: Array
+    """Both orthonormal before whitening, ``[n_subjects, width, n_columns]``."""
+    to_tested: Array
+    """Takes coefficients of the added columns to the tested vectors."""
 
     @classmethod
-    def of(cls, whitened: Whitened, n_tested: int, residuals: Array) -> "_Test":
-        nuisance = stacked(whitened.design)[:, :-n_tested]
-        return cls(
-            whitened.weights, whitened.loadings, nuisance, residuals, whitened.n_rows
+    def of(cls, linear: Linearized, term: Hashable, on: str) -> "_Nested":
+        hypothesis, visits = Hypothesis.of(linear.fit, term, on), linear.sample.visits
+        check_flips(visits, hypothesis.term)
+        kept = linear.fixed[..., hypothesis.kept]
+        nuisance = span(kept, linear.trend) if hypothesis.factors else span(kept)
+        added, mix = independent_part(linear.fixed[..., hypothesis.tested], nuisance)
+        if not added.size:
+            raise ConfoundedTermError(
+                f"The visits cannot tell {hypothesis.term!r} (on={hypothesis.on!r}) from "
+                "a trend in time that all subjects share, so it cannot be tested."
+            )
+        if linear.projected.n_rows <= linear.full.shape[2]:
+            raise ValueError(
+                f"Too few subjects to test {hypothesis.term!r}: the model's terms fit "
+                f"the visits of these {len(visits.labels)} exactly."
+            )
+        return cls(linear, hypothesis, nuisance, added, mix)
+
+    @property
+    def design(self) -> Array:
+        return np.concatenate([self.nuisance, self.added], axis=2)
+
+    @cached_property
+    def estimates(self) -> tuple[Array, Array]:
+        """Return the added columns' coefficients: whitened, and as they are."""
+        linear, n_added = self.linear, self.added.shape[2]
+        basis, to_terms, response = linear.regress(linear.full_variances, self.design)
+        coef = stacked(basis)[:, -n_added:].T @ stacked(response)
+        return coef, to_terms[-n_added:, -n_added:] @ coef
+
+    @cached_property
+    def null(self) -> tuple[LeastSquares, Array]:
+        """Return the null model's fit under its own variances, and the tested columns."""
+        linear, n_nuisance = self.linear, self.nuisance.shape[2]
+        basis, _, response = linear.regress(
+            linear.variances(self.nuisance), self.design
+        )
+        residuals = residuals_of(basis[..., :n_nuisance], response)
+        basis, residuals = linear.by_unit(basis, residuals)
+        return LeastSquares(basis[..., :n_nuisance], residuals), basis[..., n_nuisance:]
+
+    def _is_rounding(self, effect: float) -> bool:
+        fit = self.linear.fit
+        return effect <= fit.geometry.resolution(fit.population.base)
+
+    def test(self, draws: Resampling) -> PermutationResult:
+        linear, projected = self.linear, self.linear.projected
+        coef, explained = self.estimates
+        noise = linear.full_variances.noise * projected.dim
+        ratio = float(np.vdot(coef, coef) / (len(coef) * noise + 1e-300))
+        # The added columns are orthonormal over the visits.
+        effect = float(np.linalg.norm(explained) / np.sqrt(projected.n_rows))
+        observed, flipped = flip_test(*self.null, draws)
+        if self._is_rounding(effect):
+            ratio = observed = 0.0
+        odds = ratio * len(coef) / linear.freedom
+        return PermutationResult(
+            str(self.hypothesis.term),
+            self.hypothesis.on,
+            ratio,
+            float(p_value(observed, flipped)),
+            odds / (1 + odds),
+            effect,
+            flipped * (ratio / observed if observed else 1.0),
         )
 
-    def _bases(self, orders: Array) -> tuple[Array, Array]:
-        """Return each permuted design as orthonormal rows, and their expected squares."""
-        design = self.weights @ self.loadings[orders]
-        design = transposed(design.reshape(len(orders), -1, design.shape[-1]))
-        gram = design @ transposed(design) + 1e-12 * np.eye(design.shape[1])
-        bases = np.linalg.inv(np.linalg.cholesky(gram)) @ design
-        overlap = (stacked(bases) @ self.nuisance).reshape(*bases.shape[:2], -1)
-        expected = np.einsum("bpn,bpn->bp", bases, bases) - np.sum(overlap**2, axis=2)
-        return bases, np.maximum(expected, 1e-12)
+    def map(self, draws: Resampling, size: PermutationResult | None) -> LandmarkMap:
+        fit, (coef, explained) = self.linear.fit, self.estimates
+        vectors = self.to_tested @ explained
+        geometry, base, unit = fit.geometry, fit.population.base, mean_size(fit)
 
-    def ratios(self, orders: Array) -> Array:
-        """Return the pseudo-F ratio of each order of the subjects."""
-        bases, expected = self._bases(orders)
-        fitted, kept = stacked(bases) @ self.residuals, self.nuisance.shape[1]
-        squares = np.einsum("nd,nd->n", fitted, fitted).reshape(expected.shape)
-        total = np.vdot(self.residuals, self.residuals)
-        left = np.maximum(total - squares.sum(axis=1), 1e-12 * total) + 1e-300
-        left /= self.n_rows - kept - expected.sum(axis=1)
-        return squares[:, kept:].sum(axis=1) / expected[:, kept:].sum(axis=1) / left
+        def squares(rows: Array) -> Array:
+            sites = geometry.by_site(rows, base)
+            return np.einsum("nck,nck->k", sites, sites)
 
-    def shares(self, orders: Array) -> Array:
-        """Return what the term explains of each landmark, for each order.
+        null, tested = self.null
+        residuals = geometry.by_site(stacked(null.residuals), base)
+        spreads = np.sqrt(np.einsum("nck,nck->k", residuals, residuals))
+        # A site that varies by rounding error alone has nothing to test.
+        varies = spreads > max(1e-10 * spreads.max(), geometry.resolution(base))
+        residuals = np.divide(residuals, np.where(varies, spreads, np.inf), order="C")
+        residuals = residuals.reshape(*tested.shape[:2], *residuals.shape[1:])
 
-        The residuals are ``[n_rows, n_coordinates, n_landmarks]``.
-        """
-        bases, expected = self._bases(orders)
-        kept, n_landmarks = self.nuisance.shape[1], self.residuals.shape[-1]
-        fitted = stacked(bases[:, kept:]) @ self.residuals.reshape(
-            len(self.residuals), -1
+        mean_squares = squares(stacked(self.linear.residuals())) / self.linear.freedom
+        label, terms = contrast(fit, self.linear.sample, self.hypothesis, vectors)
+        root = np.linalg.qr(terms, mode="r") / np.sqrt(len(terms))
+        return LandmarkMap(
+            str(self.hypothesis.term),
+            self.hypothesis.on,
+            unit * base,
+            unit * np.sqrt(squares(root @ vectors)),
+            varies * squares(coef) / (len(coef) * mean_squares + 1e-300),
+            flip_map(null.design, tested, residuals, draws),
+            label,
+            unit
+            * geometry.from_coordinates(terms.mean(axis=0)[None] @ vectors, base)[0],
+            size,
         )
-        fitted = fitted.reshape(len(orders), -1, n_landmarks)
-        squares = np.einsum("bik,bik->bk", fitted, fitted)
-        return squares / expected[:, kept:].sum(axis=1, keepdims=True)
 
 
-def _null_ratios(test: _Test, count: int, rng: np.random.Generator) -> Array:
-    return test.ratios(permutations(len(test.weights), count, rng))
+def _test_size(
+    size: Linearized | None, hypothesis: Hypothesis, draws: Resampling
+) -> PermutationResult | None:
+    """Test the same of log size, unless that is not modelled or is in the term itself."""
+    if size is None or (
+        hypothesis.factors and hypothesis.term not in size.fit.design.terms
+    ):
+        return None
+    return _Nested.of(size, hypothesis.term, hypothesis.on).test(draws)
 
 
-def _null_maxima(test: _Test, count: int, rng: np.random.Generator) -> Array:
-    return test.shares(permutations(len(test.weights), count, rng)).max(axis=1)
-
-
-def _prepare(
-    linear: Linearized, term: Hashable, on: str
-) -> tuple[Whitened, int, Array]:
-    """Return the whitened reduced model, the count of tested vectors, and their effect.
-
-    The effect is a few rows whose squares sum to the mean square over the visits.
-    """
-    check_choice("on", on, ("both", "anchor", "change"))
-    design, n_subjects = linear.model.fit_.design, len(linear.labels)
-    if term not in design.names:
-        known = enumerate_some(map(quote, design.names), limit=20) or "none"
-        raise ValueError(f"Unknown term {term!r}. The model's covariates are: {known}.")
-    tested = design.involves(term, on)
-    if not (n_tested := int(tested.sum())):
-        raise ValueError(f"The model gives {term!r} no effect on the {on}.")
-    least = max(
-        MIN_SUBJECTS, 2 + len(design.anchor.names), 2 + len(design.tangent.names)
-    )
-    whitened = linear.whiten(tested) if n_subjects >= least else None
-    if whitened is None or whitened.n_rows <= len(tested):
-        raise ValueError(
-            f"Too few subjects to test {term!r}: there are {n_subjects}, and this model "
-            f"needs at least {max(least, n_subjects + 1)}."
-        )
-    coef = stacked(whitened.design)[:, -n_tested:].T @ stacked(whitened.residuals)
-    at_visits = stacked(linear.projected.roots @ whitened.loadings[..., -n_tested:])
-    effect = np.linalg.qr(at_visits, mode="r") @ coef / np.sqrt(linear.projected.n_rows)
-    return whitened, n_tested, effect
-
-
-def _unit(linear: Linearized) -> float:
-    """Return the mean centroid size where size is modelled, and otherwise 1."""
-    sizes = linear.model.size_model_
-    return 1.0 if sizes is None else float(np.exp(sizes.intercept_[0]))
-
-
-def assess_covariate(
-    linear: Linearized, term: Hashable, on: str, draws: Resampling
+def assess_term(
+    points: Linearized,
+    size: Linearized | None,
+    term: Hashable,
+    on: str,
+    draws: Resampling,
 ) -> PermutationResult:
-    """Test all of a covariate's vectors at once."""
-    whitened, n_tested, effect = _prepare(linear, term, on)
-    test = _Test.of(whitened, n_tested, compress(stacked(whitened.residuals)))
-    statistic = test.ratios(np.arange(len(linear.labels))[None])[0]
-    null = np.concatenate(draws.run(partial(_null_ratios, test), test.loadings.size))
-    odds = statistic * n_tested / (test.n_rows - test.loadings.shape[2])
-    return PermutationResult(
-        str(term),
-        on,
-        float(statistic),
-        float(p_value(statistic, null)),
-        float(odds / (1 + odds)),
-        _unit(linear) * float(np.linalg.norm(effect)),
-        null,
-    )
+    """Test all of a term's vectors at once; with sizes, apart and together."""
+    nested = _Nested.of(points, term, on)
+    result = nested.test(draws)
+    if (of_size := _test_size(size, nested.hypothesis, draws)) is None:
+        return result
+    return together(result, of_size, mean_size(points.fit))
 
 
-def map_covariate(
-    linear: Linearized, term: Hashable, on: str, draws: Resampling
+def map_term(
+    points: Linearized,
+    size: Linearized | None,
+    term: Hashable,
+    on: str,
+    draws: Resampling,
 ) -> LandmarkMap:
-    """Test a covariate at each landmark, or each entry of a point that has none."""
-    whitened, n_tested, effect = _prepare(linear, term, on)
-    geometry, base = geometry_of(linear.model.space), linear.model.intercept_
-
-    def by_landmark(rows: Array) -> Array:
-        vectors = geometry.from_coordinates(rows, base)
-        return (
-            transposed(vectors)
-            if geometry.has_landmarks
-            else vectors.reshape(len(rows), 1, -1)
-        )
-
-    residuals = by_landmark(stacked(whitened.residuals))
-    variances = np.sum(residuals**2, axis=(0, 1))
-    variances += 1e-20 * variances.mean() + 1e-300
-    variances /= whitened.n_rows - whitened.loadings.shape[2] + n_tested
-    test = _Test.of(
-        whitened, n_tested, np.divide(residuals, np.sqrt(variances), order="C")
-    )
-    statistic = test.shares(np.arange(len(linear.labels))[None])[0]
-    size = test.loadings.size + n_tested * residuals[0].size
-    maxima = np.concatenate(draws.run(partial(_null_maxima, test), size))
-    return LandmarkMap(
-        str(term),
-        on,
-        _unit(linear) * base,
-        _unit(linear) * np.sqrt(np.sum(by_landmark(effect) ** 2, axis=(0, 1))),
-        statistic,
-        p_value(statistic, maxima[:, None]),
-    )
+    """Test a term at each landmark, and its effect on size apart."""
+    nested = _Nested.of(points, term, on)
+    return nested.map(draws, _test_size(size, nested.hypothesis, draws))

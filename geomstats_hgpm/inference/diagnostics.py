@@ -1,12 +1,13 @@
 """Residuals by visit, and the influence of each subject."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from geomstats_hgpm.data.visits import read_visits
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.inference.linear import Linearized, check_hierarchical
+from geomstats_hgpm.inference.resampling import unit_name
+from geomstats_hgpm.inference.sandwich import EXACT_FIT
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
@@ -14,63 +15,77 @@ from geomstats_hgpm.numerics.stacks import stacked, transposed
 
 
 def residuals(
-    model: HierarchicalGeodesicPolynomialModel, X: pd.DataFrame, y: Any
+    model: HierarchicalGeodesicPolynomialModel, X: pd.DataFrame, y: ArrayLike
 ) -> pd.DataFrame:
     """Tabulate how far each visit lies from a fitted model.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+        Fitted.
+    X, y
+        As for the model's ``fit``.
 
     Returns
     -------
     table : DataFrame
         With the index of ``X``: ``subject``, ``time``, the geodesic ``distance`` to the
         subject's trajectory, that distance over its root mean square as ``relative``,
-        and the ``population_distance``.
+        and the ``population_distance``. Grossly wrong visits are left out, as in the fit.
     """
-    check_hierarchical(model)
-    distance = model.distances(X, y)
-    table = read_visits(X, model.subject, model.time).to_frame()
-    table["distance"] = distance
-    table["relative"] = distance / (np.sqrt(np.mean(distance**2)) or 1.0)
-    table["population_distance"] = model.distances(X, y, level="population")
+    sample = check_hierarchical(model).read_later(X, y)
+    table, X = sample.visits.to_frame(), X.iloc[sample.rows]
+    own, typical = (
+        np.sqrt(model.fit_.squared_dist(X, sample.observations, level))
+        for level in ("subject", "population")
+    )
+    relative = own / (np.sqrt(np.mean(own**2)) or 1.0)
+    table = table.assign(distance=own, relative=relative, population_distance=typical)
     return table.set_axis(X.index)
 
 
 def influence(
-    model: HierarchicalGeodesicPolynomialModel, X: pd.DataFrame, y: Any
+    model: HierarchicalGeodesicPolynomialModel, X: pd.DataFrame, y: ArrayLike
 ) -> pd.DataFrame:
     """Tabulate what leaving out each subject would do to the population, size aside.
 
     A clone is fitted once. Each omission is then exact in the tangent space at ``β_0``,
     with the variance components held.
 
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    X, y
+        As for the model's ``fit``.
+
     Returns
     -------
     table : DataFrame
-        By subject: its ``leverage``, which is its share in determining the population;
-        ``cooks_distance``; and ``shift``, the root mean square distance that the
-        population's fitted points would move. The last two are infinite for a subject
-        without which some term is undetermined.
+        By subject, or by cluster where the model has them: its ``leverage``, which is
+        its share in determining the population; ``cooks_distance``; and ``shift``, the
+        root mean square distance that the population's fitted points would move. The
+        last two are infinite for a subject without which some term is undetermined.
     """
-    linear = Linearized.fit(model, X, y)[0]
-    if len(linear.labels) < 2:
-        raise ValueError("Too few subjects: influence needs at least 2.")
-    whitened = linear.whiten()
-    design, n_fixed = whitened.design, len(linear.vectors)
-    hat = design @ transposed(design)
-    essential = np.linalg.eigvalsh(hat)[:, -1] > 1 - 1e-9
-    spare = np.eye(hat.shape[1]) - np.where(essential[:, None, None], 0, hat)
-    to_change = transposed(np.linalg.solve(spare, design))
-    scatter = whitened.residuals @ transposed(whitened.residuals)
-    variance = np.einsum("nii->", scatter) / max(1, whitened.n_rows - n_fixed) + 1e-300
-    at_visits = np.linalg.qr(
-        stacked(linear.projected.roots @ whitened.loadings), mode="r"
-    )
+    sample = check_hierarchical(model).read(X, y)
+    if len(labels := sample.visits.unit_labels) < 2:
+        raise ValueError(
+            f"Too few {unit_name(sample.visits)}s: influence needs at least 2."
+        )
+    linear = Linearized.of(model.fit_sample(sample), sample)
+    fit, to_vectors, mean_square = linear.least_squares()
+    is_essential, n_vectors = fit.leverage > 1 - EXACT_FIT, len(to_vectors)
+    to_change = transposed(fit.residual_power(-1) @ fit.design)
+    scatter = fit.residuals @ transposed(fit.residuals)
+    at_visits = np.linalg.qr(stacked(linear.fixed) @ to_vectors, mode="r")
 
-    def squares(maps: Any) -> Any:
-        return np.where(essential, np.inf, np.sum(maps @ scatter * maps, axis=(1, 2)))
+    def squares(maps: Array) -> Array:
+        return np.where(
+            is_essential, np.inf, np.sum(maps @ scatter * maps, axis=(1, 2))
+        )
 
     columns = {
-        "leverage": np.einsum("nii->n", hat) / n_fixed,
-        "cooks_distance": squares(to_change) / (n_fixed * variance),
-        "shift": np.sqrt(squares(at_visits @ to_change) / linear.projected.n_rows),
+        "leverage": np.sum(fit.design**2, axis=(1, 2)) / n_vectors,
+        "cooks_distance": squares(to_change) / (n_vectors * mean_square),
+        "shift": np.sqrt(squares(at_visits @ to_change) / len(sample.rows)),
     }
-    return pd.DataFrame(columns, linear.labels).reindex(linear.model.subjects_)
+    return pd.DataFrame(columns, linear.labels).reindex(labels)

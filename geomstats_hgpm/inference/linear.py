@@ -1,23 +1,30 @@
-"""A fitted hierarchical model, as a linear model of whole subjects at ``β_0``.
+"""A fitted hierarchical model, as a linear mixed model of the visits at ``β_0``.
 
-Each subject gives a few rows, whitened so that their errors are uncorrelated and of one
-size. Permutations and bootstrap draws then need no subject to be fitted again.
+Each subject's residuals are projected on the few columns that any term can reach. Tests
+and bootstrap draws then need no point to be read, and no subject to be fitted, again.
 """
 
+import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
+from geomstats_hgpm.inference.sandwich import LeastSquares
+from geomstats_hgpm.inference.trend import common_trend
 from geomstats_hgpm.learning.hierarchical.covariance import (
     IsotropicCovariance,
     ProjectedResiduals,
-    whitener,
 )
-from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
+from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
@@ -25,145 +32,275 @@ from geomstats_hgpm.learning.hierarchical.reml import (
     generalized_least_squares,
     restricted_likelihood_estimate,
 )
-from geomstats_hgpm.learning.hierarchical.two_stage import Solution
 from geomstats_hgpm.numerics.stacks import stacked, transposed
 
+# Of columns of length 1, a combination shorter than this is taken for zero.
+_RANK_TOLERANCE = 1e-8
 
-def check_hierarchical(model: Any) -> None:
+
+def check_hierarchical(model: object) -> HierarchicalGeodesicPolynomialModel:
     """Refuse any other estimator."""
     if not isinstance(model, HierarchicalGeodesicPolynomialModel):
         raise ValueError(
             f"This needs a HierarchicalGeodesicPolynomialModel, not a {type(model).__name__}."
         )
+    return model
 
 
-@dataclass(frozen=True)
-class Whitened:
-    """Ordinary least squares of ``residuals`` on ``weights @ loadings``, by subject."""
+def independent_part(columns: Array, others: Array) -> tuple[Array, Array]:
+    """Return an orthonormal basis of what columns add to orthonormal others.
 
-    weights: Array
-    """``[n, width, width]``; a zero row is one that a subject's visits cannot give."""
-    loadings: Array
-    """``[n, width, n_fixed]``, mixed so that the design is orthonormal."""
-    to_vectors: Array
-    """Takes coefficients of that design to the population's vectors."""
-    residuals: Array
-    """``[n, width, n_coordinates]``, about the fit of the kept vectors."""
+    Both are ``[n, width, n_columns]``. The second result mixes the columns into that
+    basis, up to multiples of the others.
+    """
+    flat, known = np.concatenate(columns), np.concatenate(others)
+    lengths = np.linalg.norm(flat, axis=0) + 1e-300
+    new = (flat - known @ (known.T @ flat)) / lengths
+    basis, values, right = np.linalg.svd(new, full_matrices=False)
+    rank = np.count_nonzero(values > _RANK_TOLERANCE)
+    mix = right[:rank].T / values[:rank] / lengths[:, None]
+    return basis[:, :rank].reshape(*columns.shape[:2], rank), mix
 
-    @property
-    def design(self) -> Array:
-        """The orthonormal design, ``[n, width, n_fixed]``."""
-        return self.weights @ self.loadings
 
-    @property
-    def n_rows(self) -> int:
-        """The number of rows that carry information."""
-        return int(np.count_nonzero(self.weights.any(axis=2)))
+def span(*groups: Array) -> Array:
+    """Return an orthonormal basis of groups of columns, which may depend on each other."""
+    basis = groups[0][..., :0]
+    for columns in groups:
+        basis = np.concatenate([basis, independent_part(columns, basis)[0]], axis=2)
+    return basis
+
+
+def _left_vectors(terms: Array, tolerance: float) -> Array:
+    vectors, values, _ = np.linalg.svd(terms, full_matrices=False)
+    return vectors * (values > tolerance)[:, None]
+
+
+def _subject_bases(visits: Visits, random: Array, others: Array) -> Array:
+    """Return, row by row, each subject's orthonormal basis of two sets of terms.
+
+    The first columns span the random terms. One that a subject's visits cannot give is
+    zero.
+    """
+    n_random, counts = random.shape[1], visits.counts
+    n_more = min(others.shape[1], counts.max() - 1)
+    order, starts = np.argsort(visits.codes, kind="stable"), np.cumsum(counts) - counts
+    bases = np.zeros((len(random), n_random + n_more))
+    random, others = (
+        each / (np.abs(each).max(axis=0) + 1e-300) for each in (random, others)
+    )
+    for count in np.unique(counts):
+        rows = order[starts[counts == count, None] + np.arange(count)]
+        own = _left_vectors(random[rows], 1e-10)
+        rest = others[rows] - own @ (transposed(own) @ others[rows])
+        rest = rest[..., np.abs(rest).max(axis=(0, 1)) > _RANK_TOLERANCE]
+        more = _left_vectors(rest, _RANK_TOLERANCE)[..., :n_more]
+        bases[rows, : own.shape[2]] = own
+        bases[rows, n_random : n_random + more.shape[2]] = more
+    return bases[:, bases.any(axis=0)]
+
+
+def _project(codes: Array, bases: Array, terms: Array) -> Array:
+    """Express terms in each subject's basis, ``[n_subjects, width, n_terms]``."""
+    rows = np.arange(len(codes))
+    sums = [csr_array((column, (codes, rows))) @ terms for column in bases.T]
+    return np.stack(sums, axis=1)
 
 
 @dataclass(frozen=True)
 class Linearized:
-    """A fit's projected, with its subjects in an order that the data alone decide."""
+    """A fit's visits at ``β_0``, with the subjects in an order that the data alone decide."""
 
-    model: HierarchicalGeodesicPolynomialModel
-    labels: pd.Index
+    fit: HierarchicalFit
+    sample: Sample
+    order: Array
+    """Each subject's position among the sample's."""
+    units: Array
+    """Each independent unit's position among the sample's."""
     projected: ProjectedResiduals
-    loadings: Array
-    vectors: Array
-    """Coordinates of the population's vectors; the first, of ``β_0``, is zero."""
-    factor: Array
-    """Of the variance components, or None if they are to be estimated."""
+    """Its response is the population's trajectory and the residuals from it."""
+    fixed: Array
+    """The terms of the population's vectors, ``[n_subjects, width, n_vectors]``."""
+    trend: Array
+    """The terms of the common trend, ``[n_subjects, width, n_terms]``."""
 
     @classmethod
-    def fit(cls, model: Any, X: pd.DataFrame, y: Any) -> list["Linearized"]:
-        """Fit a clone, and linearise it: for the points, then for their sizes."""
-        check_hierarchical(model)
-        sample = model.read(X, y)
-        fit, fits = fit_hierarchy(model, sample)
-        model = model.with_fit(fit)
-        squares = np.einsum(
-            "npd,npd->n", fits[0].projected.response, fits[0].projected.response
+    def of(
+        cls,
+        fit: HierarchicalFit,
+        sample: Sample,
+        with_trend: bool = False,
+        order: Array = None,
+    ) -> "Linearized":
+        """Read the sample once more, for its residuals from the fitted population."""
+        visits, fixed, base = (
+            sample.visits,
+            fit.fixed_terms(sample),
+            fit.population.base,
         )
-        order = sample.visits.rank_subjects(squares / (squares.mean() or 1.0)).argsort()
-        models = [model, model.size_model_]
-        return [cls._of(*each, order) for each in zip(models, fits, strict=False)]
+        trend = np.empty((len(fixed), 0))
+        if with_trend:
+            trend = common_trend(visits, fit.design.time, bool(fit.design.visit_names))
+        random = fit.random_terms(sample)
+        bases = _subject_bases(visits, random, np.hstack([fixed, trend]))
+        response, squared_dist = fit.residual_sums(sample, bases)
+        within = max(0.0, squared_dist.sum() - np.vdot(response, response))
+        if order is None:
+            squares = np.bincount(visits.codes, squared_dist)
+            order = visits.rank_subjects(squares / (squares.mean() or 1.0)).argsort()
+        first_rows = np.unique(visits.codes, return_index=True)[1]
+        clusters, units = pd.factorize(visits.units[first_rows[order]])
 
-    @classmethod
-    def _of(cls, model: Any, fit: Solution, order: Array) -> "Linearized":
-        projected, population = fit.projected, fit.population
-        projected = replace(
-            projected, roots=projected.roots[order], response=projected.response[order]
+        terms = _project(visits.codes, bases, np.hstack([random, fixed, trend]))[order]
+        ends = np.cumsum([random.shape[1], fixed.shape[1]])
+        roots, fixed, trend = map(np.ascontiguousarray, np.split(terms, ends, axis=2))
+        response = response[order]
+        vectors = fit.geometry.coordinates(fit.population.vectors[1:], base)
+        response += np.tensordot(fixed[..., 1:], vectors, axes=1)
+        projected = ProjectedResiduals(
+            roots,
+            response,
+            within,
+            len(squared_dist),
+            observed_dim(fit.geometry),
+            None if visits.clusters is None else clusters,
         )
-        profiles = model.fit_.design.profiles(model.covariates_)[order]
-        loadings = profiles.loadings(projected.roots.shape[1] - 1)
-        vectors = geometry_of(model.space).coordinates(
-            population.vectors, population.base
+        return cls(fit, sample, order, units, projected, fixed, trend)
+
+    @property
+    def labels(self) -> pd.Index:
+        """The independent units, in this order."""
+        return self.sample.visits.unit_labels[self.units]
+
+    @cached_property
+    def full(self) -> Array:
+        """An orthonormal basis of all the terms, with the common trend's."""
+        return span(self.fixed, self.trend)
+
+    def variances(self, design: Array) -> IsotropicCovariance:
+        """Estimate the variance components of the model with these terms, by REML."""
+        start = self.fit.variances
+        # These only set the weights, so one round from the fit's own is enough.
+        residuals = generalized_least_squares(self.projected, design, start)[1]
+        found = restricted_likelihood_estimate(
+            residuals, design, len(start.factor), start
         )
-        vectors = np.vstack([0 * vectors[:1], vectors[1:]])
-        factor = fit.variances.factor
-        return cls(model, model.subjects_[order], projected, loadings, vectors, factor)
-
-    def with_size(self, size: "Linearized") -> "Linearized":
-        """Add log size as the radial direction, which shapes leave free.
-
-        The coordinates are then relative displacements of the landmarks.
-        """
-        radial = self.model.intercept_.ravel()
-        projected = replace(
-            self.projected,
-            response=self.projected.response + size.projected.response * radial,
-            within=self.projected.within + size.projected.within,
-            dim=self.projected.dim + 1,
-        )
-        vectors = self.vectors + size.vectors * radial
-        return replace(self, projected=projected, vectors=vectors, factor=None)
-
-    def whiten(self, tested: Array = None) -> Whitened:
-        """Whiten by the model that lacks the ``tested`` vectors, which go last."""
-        tested = np.zeros(len(self.vectors), dtype=bool) if tested is None else tested
-        roots, kept = self.projected.roots, self.loadings[..., ~tested]
-        projected = self.projected
-        if tested.any():
-            effect = np.tensordot(
-                roots @ self.loadings[..., tested], self.vectors[tested], 1
+        if not found.converged:
+            warnings.warn(
+                "The REML search for the test's variance components stopped short of "
+                "its maximum. The test holds its level, but may have lost power.",
+                ConvergenceWarning,
+                stacklevel=2,
             )
-            projected = replace(projected, response=projected.response + effect)
-        if self.model.method_ == "two-stage":
-            whiten = _equal_weights(projected, kept)
-        else:
-            factor = self.factor
-            for _ in range(2 if tested.any() else 0):
-                start = None if factor is None else IsotropicCovariance(factor, 1.0)
-                weights = start or IsotropicCovariance(0 * roots[0], 1.0)
-                centered = generalized_least_squares(projected, roots @ kept, weights)[
-                    1
-                ]
-                factor = restricted_likelihood_estimate(
-                    centered, roots @ kept, roots.shape[1], start
-                ).factor
-            whiten = whitener(roots, factor)
+        return found
 
-        # Rows that the visits cannot give are zero, and `whitener` leaves them so.
-        weights, order = whiten @ roots, np.argsort(tested, kind="stable")
-        design, triangle = np.linalg.qr(stacked(weights @ self.loadings[..., order]))
-        to_vectors = np.linalg.inv(triangle)[order.argsort()]
-        residuals, nuisance = (
-            stacked(whiten @ projected.response),
-            design[:, : kept.shape[2]],
+    @cached_property
+    def full_variances(self) -> IsotropicCovariance:
+        """The variance components of the model with all the terms."""
+        return self.variances(self.full) if self.trend.size else self.fit.variances
+
+    @property
+    def freedom(self) -> int:
+        """The residual degrees of freedom of the projected rows."""
+        n_rows = np.count_nonzero(self.fixed.any(axis=2) | self.trend.any(axis=2))
+        return max(1, n_rows - self.full.shape[2])
+
+    def residuals(self) -> Array:
+        """Return the whitened residuals of the model with all the terms."""
+        basis, _, response = self.regress(self.full_variances, self.full)
+        return residuals_of(basis, response)
+
+    def whiten(self, variances: IsotropicCovariance, values: Array) -> Array:
+        """Make ``[n_subjects, width, ...]`` uncorrelated, and of the noise's variance."""
+        unit = replace(
+            variances, noise=1.0, cluster=variances.cluster / variances.noise
         )
-        residuals -= nuisance @ (nuisance.T @ residuals)
-        residuals = residuals.reshape(projected.response.shape)
-        return Whitened(weights, self.loadings @ to_vectors, to_vectors, residuals)
+        return unit.whiten(replace(self.projected, response=values))
+
+    def regress(
+        self, variances: IsotropicCovariance, design: Array
+    ) -> tuple[Array, Array, Array]:
+        """Whiten the response and some independent terms.
+
+        Returns
+        -------
+        basis : ndarray, shape=[n_subjects, width, n_terms]
+            The whitened terms, made orthonormal one after another.
+        to_terms : ndarray, shape=[n_terms, n_terms]
+            Takes coefficients of that basis to those of the terms.
+        response : ndarray, shape=[n_subjects, width, n_coordinates]
+        """
+        basis, triangle = np.linalg.qr(stacked(self.whiten(variances, design)))
+        response = self.whiten(variances, self.projected.response)
+        return basis.reshape(design.shape), np.linalg.inv(triangle), response
+
+    def by_unit(self, design: Array, values: Array) -> tuple[Array, Array]:
+        """Gather whitened rows by cluster, in as few as the design can reach."""
+        if (clusters := self.projected.clusters) is None:
+            return design, values
+        members = pd.RangeIndex(len(clusters)).groupby(clusters).values()
+        width = min(design.shape[2], design.shape[1] * np.bincount(clusters).max())
+        bases = np.zeros((len(members), width, design.shape[2]))
+        reduced = np.zeros((len(members), width, values.shape[2]))
+        for unit, own in enumerate(members):
+            rows = stacked(design[own])
+            axes = transposed(_left_vectors(rows[None], _RANK_TOLERANCE))[0]
+            bases[unit, : len(axes)] = axes @ rows
+            reduced[unit, : len(axes)] = axes @ stacked(values[own])
+        is_used = bases.any(axis=(0, 2))
+        return bases[:, is_used], reduced[:, is_used]
+
+    def _own_weights(self) -> IsotropicCovariance:
+        """Return variances that weigh the subjects as the fit did."""
+        variances = self.fit.variances
+        if self.fit.method != "two-stage":
+            return variances
+        # Eq. 5 and 9 weigh all subjects alike, and the anchor apart from the change, as
+        # a mixed model would if its offsets dwarfed the noise.
+        n_offsets = len(variances.factor)
+        to_offsets = np.linalg.inv(self.projected.roots[:, :n_offsets])
+        blur = to_offsets @ transposed(to_offsets)
+        spread = variances.factor @ variances.factor.T + blur.mean(axis=0)
+        spread[0, 1:] = spread[1:, 0] = 0
+        excess = np.linalg.eigvals(np.linalg.solve(spread, blur)).real.max()
+        return replace(variances, factor=np.linalg.cholesky(1e10 * excess * spread))
+
+    def least_squares(self) -> tuple[LeastSquares, Array, float]:
+        """State the population's estimate as ordinary least squares.
+
+        Returns
+        -------
+        least_squares : LeastSquares
+        to_vectors : ndarray, shape=[n_vectors, n_vectors]
+            Takes its coefficients to the population's vectors.
+        mean_square : float
+            Of the whitened residuals.
+        """
+        basis, to_vectors, response = self.regress(self._own_weights(), self.fixed)
+        residuals = residuals_of(basis, response)
+        mean_square = np.vdot(residuals, residuals) / self.freedom + 1e-300
+        return LeastSquares(*self.by_unit(basis, residuals)), to_vectors, mean_square
 
 
-def _equal_weights(projected: ProjectedResiduals, loadings: Array) -> Array:
-    """Weigh all subjects alike, and the anchor apart from the change, as eq. 5 and 9 do."""
-    to_offsets = np.linalg.inv(projected.roots)
-    offsets, basis = to_offsets @ projected.response, np.linalg.qr(stacked(loadings))[0]
-    offsets -= (basis @ (basis.T @ stacked(offsets))).reshape(offsets.shape)
-    covariance = np.sum(offsets @ transposed(offsets), axis=0)
-    # This keeps the weights finite if some direction does not vary.
-    blur = np.sum(to_offsets @ transposed(to_offsets), axis=0)
-    covariance += 1e-10 * (np.trace(covariance) / np.trace(blur) or 1.0) * blur
-    covariance[0, 1:] = covariance[1:, 0] = 0
-    return np.linalg.inv(np.linalg.cholesky(covariance)) @ to_offsets
+def residuals_of(basis: Array, response: Array) -> Array:
+    """Take the part in orthonormal columns out of a response, in place."""
+    response -= np.tensordot(basis, stacked(basis).T @ stacked(response), axes=1)
+    return response
+
+
+def linearize(
+    model: object, X: pd.DataFrame, y: ArrayLike, with_trend: bool = False
+) -> tuple[Linearized, Linearized | None]:
+    """Fit a cohort, and linearise that fit: of the points, then of their sizes."""
+    model = check_hierarchical(model)
+    sample = model.read(X, y)
+    return linearize_fit(model.fit_sample(sample), sample, with_trend)
+
+
+def linearize_fit(
+    fit: HierarchicalFit, sample: Sample, with_trend: bool = False
+) -> tuple[Linearized, Linearized | None]:
+    """Linearise a fit to a sample: of the points, then of their sizes."""
+    points = Linearized.of(fit, sample, with_trend)
+    if fit.size is None:
+        return points, None
+    return points, Linearized.of(fit.size, sample.of_sizes(), with_trend, points.order)

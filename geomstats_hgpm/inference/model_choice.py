@@ -1,38 +1,47 @@
 """Errors by degree and by covariates: the paper's Fig. 2 and Table 2."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.model_selection import BaseCrossValidator
 
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
+from geomstats_hgpm.design.interactions import read_interactions
 from geomstats_hgpm.inference.resampling import track
-from geomstats_hgpm.inference.splitters import HeldOutVisits, neg_mean_squared_distance
-from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
+from geomstats_hgpm.inference.splitters import HeldOutVisits
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
 from geomstats_hgpm.numerics import chunks
 
 
-def _fit(model: Any, sample: Sample, settings: dict[str, Any]) -> Any:
+def _fit(
+    model: HierarchicalGeodesicPolynomialModel, sample: Sample, **settings: object
+) -> HierarchicalGeodesicPolynomialModel:
     """Fit a variant of a model to input that is already checked and aligned."""
     variant = clone(model).set_params(include_size=False, **settings)
-    return variant.with_fit(fit_hierarchy(variant, sample)[0])
+    return variant.with_fit(variant.fit_sample(sample))
 
 
 def _held_out_errors(
-    model: Any, X: pd.DataFrame, y: Any, degrees: Sequence[int], train: Any, test: Any
+    model: HierarchicalGeodesicPolynomialModel,
+    X: pd.DataFrame,
+    sample: Sample,
+    degrees: Sequence[int],
+    train: Array,
+    test: Array,
 ) -> list[float]:
     try:
-        sample = model.read(X.iloc[train], Rows(y, train).read())
-        fits = (_fit(model, sample, {"degree": degree}) for degree in degrees)
-        points = Rows(y, test).read()
-        return [-neg_mean_squared_distance(fit, X.iloc[test], points) for fit in fits]
+        training = sample.take(np.sort(train), realign=True)
+        fits = (_fit(model, training, degree=degree) for degree in degrees)
+        points = Rows(sample.observations.array, test).read()
+        return [np.mean(fit.distances(X.iloc[test], points) ** 2) for fit in fits]
     except ValueError as error:
         raise ValueError(f"A fold leaves too little to train on. {error}") from error
 
@@ -40,9 +49,9 @@ def _held_out_errors(
 def scores_by_degree(
     model: HierarchicalGeodesicPolynomialModel,
     X: pd.DataFrame,
-    y: Any,
+    y: ArrayLike,
     degrees: Sequence[int] = (1, 2, 3, 4, 5),
-    cv: Any = None,
+    cv: BaseCrossValidator | int | None = None,
     *,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -56,8 +65,8 @@ def scores_by_degree(
         As for the model's ``fit``.
     degrees : sequence of int
     cv : splitter or int
-        A number of folds means `HeldOutVisits`. The groups are the subjects. In-sample
-        errors favour more terms, so choose by the held-out one.
+        A number of folds means `HeldOutVisits`. The groups are the clusters, or else the
+        subjects. In-sample errors favour more terms, so choose by the held-out one.
     n_jobs : int
     progress : bool
 
@@ -70,7 +79,7 @@ def scores_by_degree(
     """
     sample, rows = model.read(X, y), []
     for degree in track(degrees, len(degrees), progress, "degrees"):
-        fit = _fit(model, sample, {"degree": degree})
+        fit = _fit(model, sample, degree=degree)
         scores = fit.subject_scores_.agg(["mean", "min", "max"]).add_prefix(
             "r_squared_"
         )
@@ -78,14 +87,14 @@ def scores_by_degree(
     table = pd.DataFrame(rows, pd.Index(degrees, name="degree"))
     if cv is None:
         return table
-    array = sample.observations.array
     if isinstance(cv, int):
         cv = HeldOutVisits(cv, model.subject, model.time)
     # The visit that gives a subject's covariates may be the one held out.
-    X, codes = X.copy(), sample.visits.codes
+    X, visits = X.iloc[sample.rows].copy(), sample.visits
     for name, values in sample.covariates.items():
-        X[name] = values.array[codes]
-    tasks = [(model, X, array, degrees, *fold) for fold in cv.split(X, array, codes)]
+        X[name] = values.array[visits.codes]
+    splits = cv.split(X, sample.observations.array, visits.units)
+    tasks = [(model, X, sample, degrees, *split) for split in splits]
     folds = chunks.run(_held_out_errors, tasks, n_jobs)
     errors = np.array(list(track(folds, len(tasks), progress, "folds")))
     return table.assign(
@@ -96,7 +105,7 @@ def scores_by_degree(
 def errors_by_covariates(
     model: HierarchicalGeodesicPolynomialModel,
     X: pd.DataFrame,
-    y: Any,
+    y: ArrayLike,
     sets: Sequence[Sequence[Hashable]] | None = None,
     degrees: Sequence[int] = (1, 2),
     *,
@@ -115,20 +124,34 @@ def errors_by_covariates(
         By default: none, each of the model's covariates alone, and all of them.
     degrees : sequence of int
     progress : bool
+
+    Returns
+    -------
+    table : DataFrame
+        A row for each set of covariates, and a column for each degree.
     """
     names = as_names(model.covariates)
     sets = [[], *([name] for name in names), names] if sets is None else sets
     labelled = {" & ".join(map(str, as_names(each))) or "none": each for each in sets}
     everything = as_names([name for each in sets for name in as_names(each)])
+    on_visits = model.columns.visit_covariates
+    interactions = read_interactions(
+        model.interactions, [*names, *on_visits], model.time
+    )
     model = clone(model).set_params(covariates=everything, tangent_covariates=None)
     sample = model.read(X, y)
-    errors = [
-        [
-            _fit(
-                model, sample, {"covariates": each, "covariate_degree": degree}
-            ).errors_["anchor"]
-            for degree in degrees
+
+    def error(covariates: Sequence[Hashable], degree: int) -> float:
+        products = [
+            (*each.names, *[model.time] * each.with_time)
+            for each in interactions
+            if each.factors <= {*as_names(covariates), *on_visits}
         ]
+        settings = {"covariates": covariates, "covariate_degree": degree}
+        return _fit(model, sample, interactions=products, **settings).errors_["anchor"]
+
+    errors = [
+        [error(each, degree) for degree in degrees]
         for each in track(labelled.values(), len(labelled), progress, "covariates")
     ]
     index = pd.Index(list(labelled), name="covariates")

@@ -1,34 +1,41 @@
-"""Permutation tests: of time, of covariates, and of where a covariate acts."""
+"""Tests by random draws: of time, of covariates, and of where a covariate acts."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from geomstats_hgpm.inference.covariate_test import assess_covariate, map_covariate
-from geomstats_hgpm.inference.linear import Linearized
+from geomstats_hgpm._checks import check_choice
+from geomstats_hgpm.inference.covariate_test import (
+    ConfoundedTermError,
+    assess_term,
+    map_term,
+)
+from geomstats_hgpm.inference.hypotheses import PARTS, Hypothesis
+from geomstats_hgpm.inference.linear import check_hierarchical, linearize, linearize_fit
 from geomstats_hgpm.inference.resampling import Resampling
 from geomstats_hgpm.inference.results import (
     CovariateTests,
     LandmarkMap,
     PermutationResult,
 )
-from geomstats_hgpm.inference.time_test import assess_cohort, assess_regression
+from geomstats_hgpm.inference.time_test import (
+    assess_cohort,
+    assess_regression,
+    has_exchangeable_visits,
+)
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
 from geomstats_hgpm.learning.polynomial_regression import GeodesicPolynomialRegression
 
 
-def _linearize(model: Any, X: pd.DataFrame, y: Any) -> Linearized:
-    points, *sizes = Linearized.fit(model, X, y)
-    return points.with_size(*sizes) if sizes else points
-
-
 def permutation_test(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: HierarchicalGeodesicPolynomialModel | GeodesicPolynomialRegression,
+    X: pd.DataFrame | ArrayLike,
+    y: ArrayLike,
     term: Hashable | None = None,
     n_permutations: int = 999,
     random_state: Any = None,
@@ -39,9 +46,10 @@ def permutation_test(
 ) -> PermutationResult:
     """Test that time, or a covariate, is irrelevant.
 
-    A covariate is tested with all its terms and adjusted for the others, by permuting
-    whole subjects' reduced-model residuals (Freedman–Lane). Time is tested by permuting
-    each subject's visits. Where size is modelled, a covariate's test includes it.
+    A term is adjusted for the others and for any smooth trend in time, and tested by
+    flipping the signs of whole subjects or clusters. So groups may differ in spread and
+    in age. Time is tested by permuting each subject's visits, where the design allows.
+    With ``include_size``, shape and size are tested together and apart.
 
     Parameters
     ----------
@@ -50,7 +58,7 @@ def permutation_test(
     X, y
         As for the model's ``fit``.
     term : str
-        A covariate of the hierarchical model. By default, time.
+        A covariate, or an interaction such as ``"species:site"``. By default, time.
     n_permutations : int
         The least p-value is ``1 / (1 + n_permutations)``.
     random_state : int or Generator
@@ -60,6 +68,10 @@ def permutation_test(
         Does not change the result.
     progress : bool
         Whether a long run shows a progress bar.
+
+    Returns
+    -------
+    result : PermutationResult
 
     Examples
     --------
@@ -74,18 +86,19 @@ def permutation_test(
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     if isinstance(model, GeodesicPolynomialRegression) and term is None:
         return assess_regression(model, X, y, draws)
-    if isinstance(model, HierarchicalGeodesicPolynomialModel) and term in (
-        None,
-        model.time,
-    ):
-        return assess_cohort(model, X, y, draws)
-    return assess_covariate(_linearize(model, X, y), term, on, draws)
+    model = check_hierarchical(model)
+    sample = model.read(X, y)
+    fit = model.fit_sample(sample)
+    is_time = not Hypothesis.of(fit, term, on).factors
+    if is_time and has_exchangeable_visits(fit, sample.visits):
+        return assess_cohort(fit, sample, draws)
+    return assess_term(*linearize_fit(fit, sample, not is_time), term, on, draws)
 
 
 def covariate_tests(
     model: HierarchicalGeodesicPolynomialModel,
     X: pd.DataFrame,
-    y: Any,
+    y: ArrayLike,
     n_permutations: int = 999,
     random_state: Any = None,
     *,
@@ -93,25 +106,47 @@ def covariate_tests(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> CovariateTests:
-    """Run `permutation_test` for every covariate and each part in ``on``, from one fit."""
+    """Run `permutation_test` for every covariate and interaction, from one fit.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    X, y, n_permutations, random_state
+        As for `permutation_test`.
+    on : str or sequence of str
+        The parts to test. A term that has only one part is tested once.
+    n_jobs, progress
+        As for `permutation_test`.
+
+    Returns
+    -------
+    results : CovariateTests
+    """
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
-    linear = _linearize(model, X, y)
-    design, parts = linear.model.fit_.design, [on] if isinstance(on, str) else on
-    tests = tuple(
-        assess_covariate(linear, term, part, draws)
-        for term in design.names
-        for part in parts
-        if design.involves(term, part).any()
-    )
+    parts = [on] if isinstance(on, str) else list(on)
+    for part in parts:
+        check_choice("on", part, PARTS)
+    points, size = linearize(model, X, y, with_trend=True)
+    design, tests = points.fit.design, []
+    for term in design.terms:
+        seen = {(False,) * len(design.in_time)}
+        for part in parts:
+            if (vectors := tuple(design.involves(term, part))) in seen:
+                continue
+            seen.add(vectors)
+            try:
+                tests.append(assess_term(points, size, term, part, draws))
+            except ConfoundedTermError as error:
+                warnings.warn(str(error), stacklevel=2)
     if not tests:
         raise ValueError("The model has no covariates to test.")
-    return CovariateTests(tests)
+    return CovariateTests(tuple(tests))
 
 
 def landmark_test(
     model: HierarchicalGeodesicPolynomialModel,
     X: pd.DataFrame,
-    y: Any,
+    y: ArrayLike,
     term: Hashable,
     n_permutations: int = 999,
     random_state: Any = None,
@@ -120,10 +155,25 @@ def landmark_test(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> LandmarkMap:
-    """Find where a covariate acts, with family-wise control over the landmarks.
+    """Find where a term acts, with family-wise control over the landmarks.
 
-    The parameters are those of `permutation_test`. On a space without landmarks, each
-    entry of a point counts as one.
+    On a product each factor counts as a landmark, and on any other space without
+    landmarks each entry of a point. With ``include_size`` the map is of shape alone.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+    X, y
+        As for the model's ``fit``.
+    term : str
+        A covariate, an interaction, or the time column.
+    n_permutations, random_state, on, n_jobs, progress
+        As for `permutation_test`.
+
+    Returns
+    -------
+    result : LandmarkMap
     """
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
-    return map_covariate(_linearize(model, X, y), term, on, draws)
+    with_trend = term not in (None, check_hierarchical(model).time)
+    return map_term(*linearize(model, X, y, with_trend), term, on, draws)

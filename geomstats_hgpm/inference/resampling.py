@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.numerics import chunks
 
 MAX_DRAWS = 10**7
-MIN_SUBJECTS = 4
+MIN_UNITS = 4
 
 
 def track(
@@ -40,10 +42,9 @@ class Resampling:
                 f"n_{self.name} must be an integer from 1 to {MAX_DRAWS}, not {self.count!r}."
             )
 
-    def seeds(self, count: int) -> list[np.random.SeedSequence]:
-        """Return independent seeds."""
-        entropy = np.random.default_rng(self.random_state).integers(2**63)
-        return np.random.SeedSequence(int(entropy)).spawn(count)
+    @cached_property
+    def _entropy(self) -> int:
+        return int(np.random.default_rng(self.random_state).integers(2**63))
 
     def run(
         self, func: Callable[[int, np.random.Generator], Any], size: int
@@ -51,10 +52,12 @@ class Resampling:
         """Call ``func(count, rng)`` on blocks of draws that each hold ``size`` numbers.
 
         The blocks and their seeds follow from the problem alone, never from ``n_jobs``.
+        Runs of one ``size`` get the same random numbers, so they can be combined.
         """
         parts = blocks(self.count, max(size, 2**12), 2**20)
         counts = [len(range(self.count)[part]) for part in parts]
-        rngs = map(np.random.default_rng, self.seeds(len(counts)))
+        seeds = np.random.SeedSequence(self._entropy).spawn(len(counts))
+        rngs = map(np.random.default_rng, seeds)
         results = chunks.run(func, list(zip(counts, rngs, strict=True)), self.n_jobs)
         return list(track(results, len(counts), self.progress, self.name))
 
@@ -64,13 +67,29 @@ def permutations(size: int, count: int, rng: np.random.Generator) -> Array:
     return rng.permuted(np.tile(np.arange(size), (count, 1)), axis=1)
 
 
-def p_value(observed: Array, null: Array) -> Array:
-    """Count the observed statistic among its permutations, so that it is never 0.
+def reaches(null: Array, observed: Array) -> Array:
+    """Tell which draws are as great as a statistic, or short by rounding error alone."""
+    return null >= observed - 1e-9 * np.abs(observed)
 
-    A draw that falls short by rounding error alone is a tie, and counts.
-    """
-    threshold = observed - 1e-9 * np.abs(observed)
-    return (1 + np.sum(null >= threshold, axis=0)) / (1 + len(null))
+
+def p_value(observed: Array, null: Array) -> Array:
+    """Count the observed statistic among the draws, so that the share is never 0."""
+    return (1 + reaches(null, observed).sum(axis=0)) / (1 + len(null))
+
+
+def unit_name(visits: Visits) -> str:
+    """Name the independent unit of a study."""
+    return "subject" if visits.clusters is None else "cluster"
+
+
+def check_units(visits: Visits, purpose: str) -> None:
+    """Refuse a study with too few independent units to resample."""
+    if (count := len(visits.unit_labels)) < MIN_UNITS:
+        advice = "" if visits.clusters is None else " Make the cluster a covariate."
+        raise ValueError(
+            f"Too few {unit_name(visits)}s to {purpose}: there are {count}, and it "
+            f"takes at least {MIN_UNITS}.{advice}"
+        )
 
 
 def compress(rows: Array) -> Array:

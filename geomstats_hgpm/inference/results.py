@@ -1,11 +1,12 @@
 """Results of tests: they print well and convert to DataFrames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.inference.resampling import p_value
 from geomstats_hgpm.summary import Summary
 
 
@@ -13,7 +14,13 @@ class Reported:
     """Prints as its summary."""
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+            Prints as text or HTML.
+        """
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -25,66 +32,172 @@ class Reported:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PermutationResult(Reported):
-    """A permutation test of one term."""
+    """The test of one term.
+
+    Attributes
+    ----------
+    term : str
+    on : {"anchor", "change", "both"}
+        The part of the trajectory that was tested.
+    statistic : float
+        A pseudo-F ratio, or R² where visits were permuted. For shape and size together,
+        a weighted mean of theirs.
+    pvalue : float
+    r_squared : float
+        The term's share of the variation that the other terms leave.
+    effect : float
+        The root mean square, over the visits, of the distance that the term accounts
+        for. For shape and size together it is in the input's units, and otherwise in
+        those of the metric.
+    null : ndarray, shape=[n_permutations]
+        What each random draw gave, on the scale of ``statistic``.
+    subjects : DataFrame or None
+        Each subject's own R² and p-value, in the two-stage test of time.
+    shape, size : PermutationResult or None
+        The tests of shape alone and of log centroid size alone, with ``include_size``.
+    """
 
     term: str
     on: str
-    """The part of the trajectory that was tested: "anchor", "change" or "both"."""
     statistic: float
-    """A pseudo-F ratio for a covariate, and R² for time."""
     pvalue: float
     r_squared: float
-    """The share of the reduced model's residual variation that the term explains."""
     effect: float
-    """The root mean square, over the visits, of the distance that the term accounts for."""
     null: Array
-    """The statistic of each permutation."""
     subjects: pd.DataFrame | None = None
-    """Each subject's own R² and p-value, in the two-stage test of time."""
+    shape: "PermutationResult | None" = None
+    size: "PermutationResult | None" = None
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the result as one row."""
+        """Tabulate the test.
+
+        Returns
+        -------
+        table : DataFrame
+            One row. With ``include_size`` it also has ``shape_pvalue`` and
+            ``size_pvalue``.
+        """
         index = pd.MultiIndex.from_tuples([(self.term, self.on)], names=["term", "on"])
-        columns = ("effect", "r_squared", "statistic", "pvalue")
-        return pd.DataFrame({name: getattr(self, name) for name in columns}, index)
+        names = ("effect", "r_squared", "statistic", "pvalue")
+        columns = {name: getattr(self, name) for name in names}
+        for name, part in (("shape", self.shape), ("size", self.size)):
+            if part is not None:
+                columns[f"{name}_pvalue"] = part.pvalue
+        return pd.DataFrame(columns, index)
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+        """
         return CovariateTests((self,)).summary()
+
+
+def together(
+    shape: PermutationResult, size: PermutationResult, mean_size: float
+) -> PermutationResult:
+    """Combine tests of shape and of size that were made with the same random draws.
+
+    Each statistic counts in standard deviations of its own draws. By distance, whichever
+    varies more would hide an effect on the other.
+    """
+    both = np.array([np.r_[each.statistic, each.null] for each in (shape, size)])
+    spreads = both.std(axis=1)
+    varies = spreads > 1e-9 * np.abs(both[:, 0])
+    weights = spreads[::-1] if varies.all() else varies + 1e-300
+    combined = np.average(both, axis=0, weights=weights)
+    explained = np.array([shape.effect, size.effect]) ** 2
+    totals = explained / (np.array([shape.r_squared, size.r_squared]) + 1e-300)
+    return replace(
+        shape,
+        statistic=float(combined[0]),
+        pvalue=float(p_value(combined[0], combined[1:])),
+        r_squared=float(explained.sum() / (totals.sum() or 1.0)),
+        effect=mean_size * float(np.sqrt(explained.sum())),
+        null=combined[1:],
+        shape=shape,
+        size=size,
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CovariateTests(Reported):
-    """Permutation tests of several terms, each adjusted for the rest."""
+    """Tests of several terms, each adjusted for the rest.
+
+    Attributes
+    ----------
+    tests : tuple of PermutationResult
+    """
 
     tests: tuple[PermutationResult, ...]
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each test. The p-values are not corrected for their number."""
+        """Tabulate the tests.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each test. The p-values are not corrected for their number.
+        """
         return pd.concat([test.to_frame() for test in self.tests])
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+        """
         facts = {"Permutations": len(self.tests[0].null)}
         return Summary("Permutation test", facts, {"Terms": self.to_frame()})
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LandmarkMap(Reported):
-    """Where a covariate acts."""
+    """Where a term acts: at which landmarks, factors of a product, or entries of a point.
+
+    Attributes
+    ----------
+    term, on : str
+    shape : ndarray, shape=[*space.shape]
+        The base anchor, at the mean size where size is modelled.
+    effect : ndarray, shape=[n_landmarks]
+        How far ``contrast`` moves each landmark, in the units of ``shape``. If that
+        differs between visits, it is the root mean square.
+    statistic : ndarray, shape=[n_landmarks]
+        Each landmark's pseudo-F ratio.
+    pvalues : ndarray, shape=[n_landmarks]
+        Under family-wise control over the landmarks.
+    contrast : str
+        What is compared, such as "M − F" or "per unit of dose". Of several levels, it
+        is the two that lie furthest apart. A test of change adds "per unit of time".
+    displacement : ndarray, shape=[*space.shape]
+        The same movement with its direction, averaged over the visits: a tangent
+        vector at ``shape``.
+    size : PermutationResult or None
+        The test of log centroid size, with ``include_size``. The map is of shape alone.
+    """
 
     term: str
     on: str
     shape: Array
-    """The base anchor, at the mean size where size is modelled."""
     effect: Array
-    """Each landmark's root mean square displacement, in the units of ``shape``."""
     statistic: Array
     pvalues: Array
-    """Under family-wise control, by the maximum statistic over the landmarks."""
+    contrast: str
+    displacement: Array
+    size: PermutationResult | None = None
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each landmark."""
+        """Tabulate the map.
+
+        Returns
+        -------
+        table : DataFrame
+            A row for each landmark, with its ``effect``, ``statistic`` and ``pvalue``.
+        """
         columns = {
             "effect": self.effect,
             "statistic": self.statistic,
@@ -93,10 +206,18 @@ class LandmarkMap(Reported):
         return pd.DataFrame(columns).rename_axis("landmark")
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+        """
         facts = {
             "Term": f"{self.term}, on {self.on}",
+            "Effect": self.contrast,
             "Family-wise p ≤ 0.05": f"{np.sum(self.pvalues <= 0.05)} of {len(self.pvalues)}",
         }
+        if self.size is not None:
+            facts["Size, tested apart"] = f"p = {self.size.pvalue:.3g}"
         strongest = self.to_frame().nlargest(10, "statistic")
         return Summary("Permutation test by landmark", facts, {"Strongest": strongest})

@@ -5,10 +5,10 @@ so nothing leaks from them. Give these the raw coordinates.
 """
 
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
 
 from geomstats_hgpm._checks import check_count
@@ -16,6 +16,10 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.data.visits import Visits, read_visits
 from geomstats_hgpm.inference.linear import check_hierarchical
+from geomstats_hgpm.inference.resampling import unit_name
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 
 
 def _rank_times(visits: Visits) -> tuple[Array, Array]:
@@ -26,7 +30,7 @@ def _rank_times(visits: Visits) -> tuple[Array, Array]:
     )
 
 
-def _rank_subjects(visits: Visits, y: Any) -> Array:
+def _rank_subjects(visits: Visits, y: Array) -> Array:
     """Rank subjects by their visits, then by a number of their first that pose keeps."""
     if y is None:
         return visits.rank_subjects(np.zeros(len(visits.labels)))
@@ -43,25 +47,54 @@ def _rank_subjects(visits: Visits, y: Any) -> Array:
 class _CohortSplitter(BaseCrossValidator):
     n_splits: int
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Return the number of folds."""
+    def get_n_splits(
+        self, X: object = None, y: object = None, groups: object = None
+    ) -> int:
+        """Count the folds.
+
+        Parameters
+        ----------
+        X, y, groups
+            Ignored.
+
+        Returns
+        -------
+        n_splits : int
+        """
         return self.n_splits
 
-    def _folds(self, X: pd.DataFrame, y: Any) -> Array:
+    def _folds(self, X: pd.DataFrame, y: Array, groups: Array) -> Array:
         """Return the fold that holds out each row, or −1."""
         raise NotImplementedError
 
     def split(
-        self, X: pd.DataFrame, y: Any = None, groups: Any = None
-    ) -> Iterator[Any]:
-        """Yield the training rows and the held-out rows of each fold."""
-        folds = self._folds(X, y)
+        self,
+        X: pd.DataFrame,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Iterator[tuple[Array, Array]]:
+        """Divide the rows, fold by fold.
+
+        Parameters
+        ----------
+        X, y
+            As for a model's ``fit``. With ``y``, subjects who were seen at the same
+            times get their folds by their points, and not by their names.
+        groups : array-like, shape=[n]
+            Each row's cluster, which `HeldOutSubjects` keeps together.
+
+        Yields
+        ------
+        train, test : ndarray
+            Positions of rows.
+        """
+        folds = self._folds(X, y, groups)
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
 class HeldOutSubjects(_CohortSplitter):
-    """Hold out whole subjects, to judge the population model.
+    """Hold out whole subjects, or whole clusters, to judge the population model.
 
     Parameters
     ----------
@@ -70,6 +103,8 @@ class HeldOutSubjects(_CohortSplitter):
         Columns of ``X``.
     random_state : int
         The folds follow from it and from the data, not from names or row order.
+    cluster : str
+        The model's column of clusters, whose subjects are held out together.
     """
 
     def __init__(
@@ -78,20 +113,27 @@ class HeldOutSubjects(_CohortSplitter):
         subject: Hashable = "subject",
         time: Hashable = "time",
         random_state: int = 0,
+        cluster: Hashable = None,
     ) -> None:
         self.n_splits = n_splits
         self.subject = subject
         self.time = time
         self.random_state = random_state
+        self.cluster = cluster
 
-    def _folds(self, X: pd.DataFrame, y: Any) -> Array:
+    def _folds(self, X: pd.DataFrame, y: Array, groups: Array) -> Array:
         check_count("n_splits", self.n_splits, least=2)
-        visits = read_visits(X, self.subject, self.time)
-        if (count := len(visits.labels)) < self.n_splits:
-            raise ValueError(f"Too few subjects for {self.n_splits} folds: {count}.")
-        rank = _rank_subjects(visits, y)
+        visits = read_visits(X, self.subject, self.time, self.cluster)
+        units, name = visits.units, unit_name(visits)
+        if self.cluster is None and groups is not None:
+            units, name = pd.factorize(np.asarray(groups))[0], "group"
+            if pd.Series(units).groupby(visits.codes).nunique().max() > 1:
+                raise ValueError("groups must be the same for all visits of a subject.")
+        if (count := units.max() + 1) < self.n_splits:
+            raise ValueError(f"Too few {name}s for {self.n_splits} folds: {count}.")
+        rank = pd.Series(_rank_subjects(visits, y)[visits.codes]).groupby(units).min()
         shuffled = np.random.default_rng(self.random_state).permutation(count)
-        return shuffled[rank][visits.codes] % self.n_splits
+        return shuffled[rank.to_numpy().argsort().argsort()][units] % self.n_splits
 
 
 class HeldOutVisits(_CohortSplitter):
@@ -114,7 +156,7 @@ class HeldOutVisits(_CohortSplitter):
         self.subject = subject
         self.time = time
 
-    def _folds(self, X: pd.DataFrame, y: Any) -> Array:
+    def _folds(self, X: pd.DataFrame, y: Array, groups: Array) -> Array:
         check_count("n_splits", self.n_splits, least=2)
         visits = read_visits(X, self.subject, self.time)
         rank, count = _rank_times(visits)
@@ -141,17 +183,33 @@ class LastVisit(_CohortSplitter):
         self.subject = subject
         self.time = time
 
-    def _folds(self, X: pd.DataFrame, y: Any) -> Array:
+    def _folds(self, X: pd.DataFrame, y: Array, groups: Array) -> Array:
         rank, count = _rank_times(read_visits(X, self.subject, self.time))
         if count.max() < 2:
             raise ValueError("Too few visits: no subject was seen at two times.")
         return np.where((count > 1) & (rank == count - 1), 0, -1)
 
 
-def neg_mean_squared_distance(model: Any, X: pd.DataFrame, y: Any) -> float:
+def neg_mean_squared_distance(
+    model: HierarchicalGeodesicPolynomialModel, X: pd.DataFrame, y: ArrayLike
+) -> float:
     """Score a hierarchical model by minus its mean squared geodesic error.
 
     Pass it as ``scoring``. Unlike R², it does not depend on the spread of the fold.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+        Fitted.
+    X, y
+        As for the model's ``score``, which leaves out grossly wrong visits as this does.
+
+    Returns
+    -------
+    score : float
     """
-    check_hierarchical(model)
-    return -float(np.mean(model.distances(X, y) ** 2))
+    sample = check_hierarchical(model).read_later(X, y)
+    errors = model.fit_.squared_dist(
+        X.iloc[sample.rows], sample.observations, "subject"
+    )
+    return -float(errors.mean())

@@ -3,14 +3,14 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.visits import read_times, read_visits
+from geomstats_hgpm.data.visits import read_times
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.inference.bands import (
     Band,
@@ -19,9 +19,10 @@ from geomstats_hgpm.inference.bands import (
     simultaneous_radius,
     upper_quantile,
 )
-from geomstats_hgpm.inference.resampling import MIN_SUBJECTS, Resampling
+from geomstats_hgpm.inference.resampling import Resampling, check_units
 from geomstats_hgpm.inference.results import Reported
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.summary import Summary
 
 _MAX_TRIES = 20
@@ -30,8 +31,12 @@ _ONE_AT_A_TIME = 2**30
 
 
 def _refit(
-    model: Any, X: pd.DataFrame, y: Any, rows_of: list[Array], rng: np.random.Generator
-) -> Any:
+    model: TimeShiftModel,
+    X: pd.DataFrame,
+    y: Array,
+    rows_of: list[Array],
+    rng: np.random.Generator,
+) -> TimeShiftModel:
     """Fit a resample, drawing again if it lacks a category or does not converge."""
     cause = "it did not converge"
     for _ in range(_MAX_TRIES):
@@ -43,7 +48,9 @@ def _refit(
         table[model.subject] = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
         points = y.iloc[rows] if hasattr(y, "iloc") else y[rows]
         try:
-            draw = clone(model).fit(table, points, start=model)
+            draw = (
+                clone(model).set_params(suspects="keep").fit(table, points, start=model)
+            )
         except ValueError as error:
             cause = str(error)
             continue
@@ -55,37 +62,47 @@ def _refit(
 
 
 def _resample(
-    model: Any, X: pd.DataFrame, y: Any, rows_of: list[Array], count: int, rng: Any
-) -> list[Any]:
+    model: TimeShiftModel,
+    X: pd.DataFrame,
+    y: Array,
+    rows_of: list[Array],
+    count: int,
+    rng: np.random.Generator,
+) -> list[TimeShiftModel]:
     return [_refit(model, X, y, rows_of, rng) for _ in range(count)]
+
+
+def bootstrap_time_shifts(
+    model: TimeShiftModel, X: pd.DataFrame, y: ArrayLike, draws: Resampling
+) -> "TimeShiftBootstrap":
+    """Fit a clone, then start from it on each resample of the sound visits."""
+    check_units(model.columns.visits(X), "bootstrap")
+    model, y = clone(model).fit(X, y), y if hasattr(y, "iloc") else np.asarray(y)
+    kept = np.setdiff1d(np.arange(len(X)), model.excluded_["row"])
+    visits = model.columns.visits(X.iloc[kept])
+    paces = model.random_effects_["log_acceleration"].loc[visits.labels].to_numpy()
+    rank = visits.rank_subjects(paces.round(4))[visits.codes]
+    order = kept[np.lexsort((visits.times, rank))]
+    rows_of = np.split(order, np.cumsum(np.bincount(rank))[:-1])
+    # Warnings about the data came with the first fit, and a failed draw is redone.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        parts = draws.run(partial(_resample, model, X, y, rows_of), _ONE_AT_A_TIME)
+    return TimeShiftBootstrap(model, tuple(fit for part in parts for fit in part))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TimeShiftBootstrap(Reported):
-    """Fits of a time-shift model to resamples of its subjects."""
+    """Fits of a time-shift model to resamples of its subjects.
 
-    model: Any
-    """The fit to all the subjects."""
-    _fits: tuple[Any, ...]
+    Attributes
+    ----------
+    model : TimeShiftModel
+        The fit to all the subjects.
+    """
 
-    @classmethod
-    def of(
-        cls, draws: Resampling, model: Any, X: pd.DataFrame, y: Any
-    ) -> "TimeShiftBootstrap":
-        """Fit a clone, then start from it on each resample."""
-        visits = read_visits(X, model.subject, model.time)
-        if len(visits.labels) < MIN_SUBJECTS:
-            raise ValueError(f"Too few subjects to bootstrap: {len(visits.labels)}.")
-        model, y = clone(model).fit(X, y), y if hasattr(y, "iloc") else np.asarray(y)
-        paces = model.random_effects_["log_acceleration"].loc[visits.labels].to_numpy()
-        rank = visits.rank_subjects(paces.round(4))[visits.codes]
-        order = np.lexsort((visits.times, rank))
-        rows_of = np.split(order, np.cumsum(np.bincount(rank))[:-1])
-        # Warnings about the data came with the first fit, and a failed draw is redone.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            parts = draws.run(partial(_resample, model, X, y, rows_of), _ONE_AT_A_TIME)
-        return cls(model, tuple(fit for part in parts for fit in part))
+    model: TimeShiftModel
+    _fits: tuple[TimeShiftModel, ...]
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -95,7 +112,16 @@ class TimeShiftBootstrap(Reported):
         ).reset_index(drop=True)
 
     def to_frame(self, confidence: float = 0.95) -> pd.DataFrame:
-        """Return each estimate with its standard error and percentile interval."""
+        """Tabulate each estimate with its standard error and percentile interval.
+
+        Parameters
+        ----------
+        confidence : float
+
+        Returns
+        -------
+        table : DataFrame
+        """
         draws = self.draws
         tails = tail_probabilities(confidence)
         lower, upper = (upper_quantile(draws.to_numpy(), tail) for tail in tails)
@@ -112,7 +138,18 @@ class TimeShiftBootstrap(Reported):
         return estimate, np.stack(draws)
 
     def band(self, X: pd.DataFrame, confidence: float = 0.95) -> Band:
-        """Bound the population curve at the times and covariates of a table."""
+        """Bound the population curve at all the rows of a table at once.
+
+        Parameters
+        ----------
+        X : DataFrame
+            With the time and the covariates.
+        confidence : float
+
+        Returns
+        -------
+        band : Band
+        """
         times, (estimate, draws) = read_times(X, self.model.time), self._curves(X)
         if len(self.model.score_names_):
             # A curve near its limit errs to one side.
@@ -125,7 +162,19 @@ class TimeShiftBootstrap(Reported):
     def contrast(
         self, X_a: pd.DataFrame, X_b: pd.DataFrame, confidence: float = 0.95
     ) -> Band:
-        """Bound the first curve less the second; off scores, as tangent vectors at p0."""
+        """Bound the first curve less the second, at all the rows at once.
+
+        Parameters
+        ----------
+        X_a, X_b : DataFrame
+            With the same times, and each its own covariates.
+        confidence : float
+
+        Returns
+        -------
+        band : Band
+            Of differences for scores, and otherwise of tangent vectors at p0.
+        """
         times = common_times(*(read_times(X, self.model.time) for X in (X_a, X_b)))
         (first, first_draws), (second, second_draws) = (
             self._curves(X_a),
@@ -149,7 +198,12 @@ class TimeShiftBootstrap(Reported):
         return Band(times, estimate, confidence, radius, distance=distance)
 
     def summary(self) -> Summary:
-        """Describe the result."""
+        """Describe the result.
+
+        Returns
+        -------
+        summary : Summary
+        """
         tables = {"Estimates, with 95% intervals": self.to_frame()}
         return Summary(
             "Bootstrap over subjects", {"Resamples": len(self._fits)}, tables

@@ -3,25 +3,28 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import observe
 from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry, blocks
+from geomstats_hgpm.inference.covariate_test import mean_size
 from geomstats_hgpm.inference.resampling import (
     Resampling,
     compress,
     p_value,
     permutations,
 )
-from geomstats_hgpm.inference.results import PermutationResult
-from geomstats_hgpm.learning.hierarchical.methods import fit_hierarchy
+from geomstats_hgpm.inference.results import PermutationResult, together
+from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
+from geomstats_hgpm.learning.polynomial_regression import GeodesicPolynomialRegression
 from geomstats_hgpm.numerics.least_squares import fit_mean, fit_regressions
 from geomstats_hgpm.numerics.stacks import stacked, transposed
 
@@ -40,7 +43,7 @@ def _permuted_scores(
 
 
 def assess_regression(
-    model: Any, X: Any, y: Any, draws: Resampling
+    model: GeodesicPolynomialRegression, X: ArrayLike, y: ArrayLike, draws: Resampling
 ) -> PermutationResult:
     """Refit one trajectory to its permuted predictors, all in the span of the data."""
     model, geometry = clone(model).fit(X, y), geometry_of(model.space)
@@ -86,11 +89,11 @@ class _Group:
         return self.terms[np.arange(n_subjects)[:, None], orders]
 
 
-def _groups(model: Any, sample: Sample, rank: Array) -> Iterator[_Group]:
+def _groups(fit: HierarchicalFit, sample: Sample, rank: Array) -> Iterator[_Group]:
     """Yield the cohort in the tangent space at ``β_0``, in an order set by the data."""
-    visits, seen, base = sample.visits, sample.observations, model.intercept_
+    visits, seen, base = sample.visits, sample.observations, fit.population.base
     order, counts = np.argsort(visits.codes, kind="stable"), visits.counts
-    starts, design = np.cumsum(counts) - counts, model.fit_.design.time(visits.times)
+    starts, design = np.cumsum(counts) - counts, fit.design.time(visits.times)
     for count in np.unique(counts[counts > 1]):
         members = np.flatnonzero(counts == count)
         members = members[rank[members].argsort()]
@@ -106,7 +109,9 @@ def _groups(model: Any, sample: Sample, rank: Array) -> Iterator[_Group]:
             yield _Group(members[part], terms, changes[each, by_time])
 
 
-def _own_squares(groups: list[_Group], count: int, rng: Any) -> Array:
+def _own_squares(
+    groups: list[_Group], count: int, rng: np.random.Generator | None
+) -> Array:
     """Return what each subject's own polynomial explains, ``[count, n_subjects]``."""
     fits = (
         transposed(each.permuted_terms(count, rng)) @ each.changes for each in groups
@@ -115,7 +120,7 @@ def _own_squares(groups: list[_Group], count: int, rng: Any) -> Array:
 
 
 def _common_squares(
-    groups: list[_Group], changes: Array, count: int, rng: Any
+    groups: list[_Group], changes: Array, count: int, rng: np.random.Generator | None
 ) -> Array:
     """Return what one polynomial for all the subjects explains, ``[count, 1]``."""
     parts = (each.permuted_terms(count, rng) for each in groups)
@@ -127,7 +132,7 @@ def _common_squares(
 class _Statistic:
     """Sums of squares that time explains, and those that there are to explain."""
 
-    explain: Callable[[int, Any], Array]
+    explain: Callable[[int, np.random.Generator | None], Array]
     squares: Array
     size: int
     """How many numbers one permutation takes."""
@@ -157,33 +162,47 @@ class _Statistic:
         return cls(partial(_common_squares, small, changes), squares, terms.size)
 
 
+def has_exchangeable_visits(fit: HierarchicalFit, visits: Visits) -> bool:
+    """Tell whether permuting each subject's visits can test time.
+
+    It cannot adjust for a visit covariate, keep a cluster together, or learn from a
+    subject who was seen at one time.
+    """
+    n_times = pd.Series(visits.times).groupby(visits.codes).nunique()
+    is_plain = visits.clusters is None and not fit.design.visit_names
+    return bool(is_plain and n_times.median() > 1)
+
+
 def assess_cohort(
-    model: Any, X: pd.DataFrame, y: Any, draws: Resampling
+    fit: HierarchicalFit, sample: Sample, draws: Resampling
 ) -> PermutationResult:
     """Permute the times within each subject, in the tangent space at ``β_0``.
 
     After a two-stage fit with visits to spare, R² is of each subject's own polynomial.
     Otherwise those would fit any order, so it is of one polynomial common to all.
     """
-    sample = model.read(X, y)
-    model = model.with_fit(fit_hierarchy(model, sample)[0])
-    totals, visits = model.fit_.subjects.totals, sample.visits
-    n_terms = len(model.fit_.design.time.names)
-    if not n_terms or X[model.time].groupby(visits.codes).nunique().max() < 2:
-        raise ValueError(
-            "Too few visits, or no term, to test time: it needs a degree of at least 1 "
-            "and subjects that were seen at two times."
-        )
-    groups = _groups(
-        model, sample, visits.rank_subjects(totals / (totals.mean() or 1.0))
+    visits, totals = sample.visits, fit.subjects.totals
+    rank = visits.rank_subjects(totals / (totals.mean() or 1.0))
+    own = fit.method == "two-stage" and visits.counts.min() > 1 + len(
+        fit.design.time.names
     )
-    own = model.method_ == "two-stage" and visits.counts.min() > 1 + n_terms
+    result = _permute_visits(fit, sample, rank, own, draws)
+    if fit.size is None:
+        return result
+    size = _permute_visits(fit.size, sample.of_sizes(), rank, own, draws)
+    return together(result, size, mean_size(fit))
+
+
+def _permute_visits(
+    fit: HierarchicalFit, sample: Sample, rank: Array, own: bool, draws: Resampling
+) -> PermutationResult:
+    groups, visits = _groups(fit, sample, rank), sample.visits
     statistic = (
         _Statistic.of_own_fits(groups) if own else _Statistic.of_common_fit(groups)
     )
     explain, squares = statistic.explain, statistic.squares
 
-    floor = len(X) * sample.observations.geometry.resolution(model.intercept_) ** 2
+    floor = len(visits.times) * fit.geometry.resolution(fit.population.base) ** 2
     varies = squares > floor
     seen, null = (
         explain(1, None)[0] * varies,
@@ -197,7 +216,10 @@ def assess_cohort(
         table = pd.DataFrame(columns, visits.labels[statistic.subjects]).reindex(
             visits.labels
         )
-    pvalue, effect = float(p_value(score, scores)), float(np.sqrt(seen.sum() / len(X)))
+    pvalue, effect = (
+        float(p_value(score, scores)),
+        float(np.sqrt(seen.sum() / len(visits.times))),
+    )
     return PermutationResult(
-        str(model.time), "change", score, pvalue, score, effect, scores, table
+        str(fit.columns.time), "change", score, pvalue, score, effect, scores, table
     )

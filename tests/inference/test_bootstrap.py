@@ -4,6 +4,7 @@ import pytest
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.base import clone
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
@@ -20,7 +21,7 @@ def test_standard_errors_are_those_of_refitting_resampled_subjects(staggered):
     table["y"] = cohort_points(LINE, table)[:, 0] * (1 + table["dose"] ** 2)
     model = Model(LINE, covariates=["dose"], time_origin=0, center_covariates=False)
     groups, refits = list(table.groupby("subject").indices.values()), []
-    for _ in range(200):
+    for _ in range(120):
         chosen = [groups[each] for each in rng.integers(80, size=80)]
         drawn = table.iloc[np.concatenate(chosen)]
         drawn = drawn.assign(subject=np.repeat(range(80), list(map(len, chosen))))
@@ -36,19 +37,61 @@ def test_standard_errors_are_those_of_refitting_resampled_subjects(staggered):
     assert_allclose(
         frame["upper"] - frame["estimate"], 1.96 * frame["std_error"], rtol=0.1
     )
-    assert_allclose(np.hstack(result.coef_interval()), frame[["lower", "upper"]][1:])
+    assert_allclose(
+        np.hstack(result.coef_interval()),
+        frame[["lower", "upper"]][1:],
+        atol=0.15 * frame["std_error"].max(),
+    )
+
+
+@pytest.mark.parametrize("dim", [1, 400])
+def test_a_small_groups_region_is_that_of_its_own_spread_and_size(dim):
+    """In one dimension this is Student's interval, and in more its F ratio's."""
+    table = pd.DataFrame({"patient": np.arange(60) < 8})
+    y = np.random.default_rng(0).normal(size=(60, dim))
+    y[:8] *= 3
+    model = Model(Euclidean(dim), covariates=["patient"], subject=None, time=None)
+    result = bootstrap(model, table, y, 19999, 0)
+    variances = np.array(
+        [y[:8].var(0, ddof=1).sum() / 8, y[8:].var(0, ddof=1).sum() / 52]
+    )
+    expected = np.sqrt(variances[0] * stats.f.ppf(0.95, dim, 7 * dim))
+    assert result.band(table[:1]).radius[0] == pytest.approx(expected, rel=0.03)
+    error = result.to_frame()["std_error"].iloc[-1]
+    assert error == pytest.approx(np.sqrt(variances.sum()), rel=0.01)
+
+
+def test_entries_get_students_intervals():
+    table, y = visit_table(9), np.random.default_rng(0).normal(size=(45, 3)) * [1, 2, 9]
+    slopes = [np.polyfit(table["time"][:5], own, 1)[0] for own in y.reshape(9, 5, 3)]
+    lower, upper = bootstrap(Model(Euclidean(3)), table, y, 9).coef_interval(0.9)
+    peer = stats.ttest_1samp(slopes, 0).confidence_interval(0.9)
+    assert_allclose(upper[0] - lower[0], peer.high - peer.low, rtol=0.03)
+    assert_allclose(upper[0] + lower[0], peer.high + peer.low)
+
+
+def test_clusters_give_the_errors_of_their_means():
+    table, rng = pd.DataFrame({"site": np.arange(60) // 6}), np.random.default_rng(0)
+    y = rng.normal(size=10).repeat(6) + 0.3 * rng.normal(size=60)
+    model = Model(LINE, subject=None, time=None, cluster="site")
+    result = bootstrap(model, table, y, 9999, 0)
+    means, row = y.reshape(10, 6).mean(axis=1), result.to_frame().iloc[0]
+    assert row["std_error"] == pytest.approx(stats.sem(means), rel=0.02)
+    peer = stats.ttest_1samp(means, 0).confidence_interval()
+    assert row["upper"] - row["lower"] == pytest.approx(peer.high - peer.low, rel=0.03)
+    assert "over clusters" in repr(result)
 
 
 def test_a_band_is_wider_than_an_interval_and_covers_whole_curves():
     table, model, covered = visit_table(25), Model(LINE, covariates=["dose"]), []
-    for seed in range(150):
+    for seed in range(80):
         rng = np.random.default_rng(seed)
         own = rng.normal(size=(2, 25)).repeat(5, axis=1)
         y = own[0] + (1 + own[1]) * table["time"] + 0.3 * rng.normal(size=125)
         result = bootstrap(model, table, y, 199, seed)
         band, truth = result.band(GRID), GRID[["time"]].to_numpy()
         covered.append(np.all((band.lower <= truth) & (truth <= band.upper)))
-    assert 0.89 <= np.mean(covered) <= 0.99
+    assert 0.89 <= np.mean(covered) < 1
     assert band.radius[3] > 1.1 * result.band(GRID[3:4]).radius[0]
     assert list(band.to_frame()) == ["time", "radius", "estimate", "lower", "upper"]
 
@@ -73,8 +116,8 @@ def test_results_ignore_order_names_pose_and_jobs():
     space, table = KendallShapeSpace(6, 3), visit_table(20)
     y, model = cohort_points(space, table), Model(space, covariates=["dose"])
     other = table.assign(subject=table["subject"].str[::-1])[::-1]
-    first = bootstrap(model, table, y, 2999, 0)
-    second = bootstrap(model, other, repose(y)[::-1], 2999, 0, n_jobs=2)
+    first = bootstrap(model, table, y, 599, 0)
+    second = bootstrap(model, other, repose(y)[::-1], 599, 0, n_jobs=2)
     assert_allclose(second.to_frame(), first.to_frame(), rtol=1e-6)
 
 

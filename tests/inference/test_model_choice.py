@@ -13,6 +13,8 @@ from geomstats_hgpm import (
     HeldOutVisits,
     LastVisit,
     ProcrustesShapeSpace,
+    bootstrap,
+    covariate_tests,
     errors_by_covariates,
     influence,
     neg_mean_squared_distance,
@@ -178,3 +180,66 @@ def test_a_group_splitter_gets_the_subjects_and_a_failing_fold_says_so():
     rare = RAGGED.assign(sex=RAGGED["sex"].mask(RAGGED["subject"] == "s3", "X"))
     with pytest.raises(ValueError, match=r"A fold leaves too little.*'sex' is 'X'"):
         scores_by_degree(Model(PLANE, 0, ["sex"]), rare, y, [0], HeldOutSubjects())
+
+
+def test_clusters_are_held_out_whole():
+    table = visit_table(12).assign(site=np.arange(60) // 15)
+    for folds in (
+        HeldOutSubjects(4, cluster="site").split(table),
+        HeldOutSubjects(4).split(table, groups=table["site"]),
+    ):
+        sites = sorted(table["site"][test].unique().tolist() for _, test in folds)
+        assert sites == [[0], [1], [2], [3]]
+    y, model = cohort_points(PLANE, table), Model(PLANE, cluster="site")
+    assert_allclose(
+        scores_by_degree(model, table, y, [1], HeldOutSubjects(4)),
+        scores_by_degree(model, table, y, [1], GroupKFold(4)),
+    )
+    with pytest.raises(ValueError, match="same for all visits of a subject"):
+        next(HeldOutSubjects().split(table, groups=table["time"]))
+
+
+def test_a_clusters_influence_is_that_of_its_mean():
+    table, rng = pd.DataFrame({"site": np.arange(40) // 4}), np.random.default_rng(0)
+    y = rng.normal(size=10).repeat(4) + 0.3 * rng.normal(size=40)
+    result = influence(
+        Model(Euclidean(1), subject=None, time=None, cluster="site"), table, y
+    )
+    assert_allclose(
+        result["shift"], np.abs(y.reshape(10, 4).mean(axis=1) - y.mean()) / 9
+    )
+
+
+def test_table_2_keeps_an_interaction_where_both_its_covariates_are():
+    table = visit_table(15)
+    y, names = cohort_points(PLANE, table), ["dose", "sex"]
+    model = Model(PLANE, covariates=names, interactions=[names], method="two-stage")
+    errors = errors_by_covariates(model, table, y, degrees=[1])[1]
+    anchors = table[::5].assign(y=list(y.reshape(15, 5, 2).mean(axis=1)))
+    for label, formula in (("dose", "dose"), ("dose & sex", "dose * sex")):
+        fits = (
+            smf.ols(f"y ~ {formula}", anchors.assign(y=anchors["y"].str[axis])).fit()
+            for axis in range(2)
+        )
+        assert errors[label] == pytest.approx(sum(fit.ssr for fit in fits))
+
+
+@pytest.mark.filterwarnings("ignore::geomstats_hgpm.SuspectVisitWarning")
+def test_a_grossly_wrong_visit_changes_no_result():
+    table = visit_table(20)
+    y, model = cohort_points(PLANE, table), Model(PLANE, covariates=["dose"])
+    wrong = pd.concat([table[:1].assign(time=0.1), table], ignore_index=True)
+
+    def results(X, y):
+        return [
+            scores_by_degree(model, X, y, [1], 3),
+            influence(model, X, y),
+            residuals(model.fit(X, y), X, y).drop(columns="subject"),
+            neg_mean_squared_distance(model, X, y),
+            covariate_tests(model, X, y, 99, 0).to_frame(),
+            bootstrap(model, X, y, 99, 0).to_frame(),
+        ]
+
+    spoiled = results(wrong, np.vstack([[9999, 9999], y]))
+    for found, expected in zip(spoiled, results(table, y), strict=True):
+        assert_allclose(found, expected, rtol=1e-6)

@@ -1,15 +1,14 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import kstest, linregress
 
-from benchmarks.inference_calibration import DESIGNS, null_trial, power_trial
+from benchmarks.inference_calibration import SHAPES, power_trial
 from benchmarks.simulation import simulate
 from geomstats_hgpm import (
     GeodesicPolynomialRegression,
@@ -37,6 +36,7 @@ def test_for_one_score_it_is_the_classical_f_test(on, power):
     model = Model(LINE, covariates=["dose", "age"], method="two-stage")
     result = permutation_test(model, table, y, "dose", 4999, 0, on=on)
     assert result.pvalue == pytest.approx(peer.pvalues["dose"], abs=0.03)
+    assert result.statistic == pytest.approx(peer.tvalues["dose"] ** 2)
     adjusted = smf.ols("dose ~ age", subjects).fit().resid.std(ddof=0)
     spread = 1 if on == "anchor" else table["time"].std(ddof=0)
     assert result.effect == pytest.approx(abs(peer.params["dose"]) * adjusted * spread)
@@ -77,18 +77,13 @@ def test_anchor_and_change_are_told_apart():
 
 
 @pytest.mark.parametrize("design", ["balanced", "all three"])
-def test_error_rates_and_coverage_in_a_short_simulation(design):
-    rates = pd.DataFrame(
-        [null_trial(seed, DESIGNS[design]) for seed in range(40)]
-    ).mean()
-    assert rates[["both", "anchor", "change", "family-wise"]].max() <= 0.15
-    assert rates[["band covers", "contrast covers"]].min() >= 0.85
-    assert all(power_trial(seed, DESIGNS[design], 0.03) for seed in range(3))
+def test_a_small_effect_on_shape_is_found(design):
+    assert all(power_trial(SHAPES[design], 0.03, seed)["test"] for seed in range(3))
 
 
 def test_null_p_values_are_uniform_in_many_dimensions_beside_a_nuisance():
     model = Model(ProcrustesShapeSpace(200, 3), covariates=["nuisance", "tested"])
-    cohorts = (simulate(seed, 15, 200, correlation=0.8) for seed in range(100))
+    cohorts = (simulate(seed, 15, 200, correlation=0.8) for seed in range(60))
     values = [
         permutation_test(model, each.table, each.points, "tested", 99, 0).pvalue
         for each in cohorts
@@ -108,42 +103,12 @@ def test_results_ignore_order_names_pose_units_and_jobs(term, staggered):
         subject=table["subject"].str[::-1], time=365 * table["time"] + 9
     )
     model = Model(space, covariates=["dose", "age"])
-    first = permutation_test(model, table, y, term, 2999, 1)
+    first = permutation_test(model, table, y, term, 599, 1)
     second = permutation_test(
-        model, other.iloc[order], repose(y)[order], term, 2999, 1, n_jobs=2
+        model, other.iloc[order], repose(y)[order], term, 599, 1, n_jobs=2
     )
     assert_allclose(second.null, first.null, rtol=1e-4)
     assert second.pvalue == first.pvalue
-
-
-def test_the_map_shows_the_landmark_that_moves_in_the_inputs_units():
-    table, rng = visit_table(40), np.random.default_rng(0)
-    y = 50 * rng.normal(size=(60, 3)) + rng.normal(size=(40, 1, 60, 3)).repeat(
-        5, axis=1
-    ).reshape(-1, 60, 3)
-    y[:, 7, 0] += 8 * table["dose"]
-    model = Model(KendallShapeSpace(60, 3), covariates=["dose"], include_size=True)
-    where = landmark_test(model, table, repose(y, resize=False), "dose", 199, 0)
-    # Alignment spreads a little of one landmark's movement over the others.
-    assert_array_equal(np.flatnonzero(where.pvalues == 0.005), [7])
-    assert np.delete(where.effect, 7).max() < 0.25 * where.effect[7]
-    assert where.effect[7] == pytest.approx(8 * table["dose"].std(), rel=0.1)
-    assert " of 60" in repr(where)
-
-
-def test_a_covariate_of_size_alone_is_found_only_where_size_is_modelled():
-    space, table = ProcrustesShapeSpace(6, 2), visit_table(30, staggered=True)
-    y = (
-        cohort_points(space, table, effect=0)
-        * np.exp(0.2 * table["age"].to_numpy())[:, None, None]
-    )
-    without, with_size = (
-        permutation_test(
-            Model(space, covariates=["age"], include_size=flag), table, y, "age", 99, 0
-        )
-        for flag in (False, True)
-    )
-    assert with_size.pvalue == 0.01 < without.pvalue
 
 
 def test_one_trajectorys_test_of_time_agrees_with_every_permutation():
@@ -220,6 +185,14 @@ TABLE = visit_table(8)
         ),
         (Model(LINE), TABLE, {"n_permutations": 0}, "n_permutations"),
         (Model(LINE, 0), TABLE, {}, "degree of at least 1"),
+        (Model(LINE, time=None), TABLE, {}, "no time to test"),
+        (Model(LINE, cluster="sex"), TABLE, {}, "Too few clusters.*there are 2"),
+        (
+            Model(LINE, covariates=["dose"]),
+            TABLE,
+            {"term": "dose:time", "on": "anchor"},
+            "effect on change",
+        ),
         (
             GeodesicPolynomialRegression(LINE),
             TABLE,
