@@ -24,6 +24,7 @@ from geomstats_hgpm import (
     ProcrustesShapeSpace,
     TimeShiftModel,
     bootstrap,
+    landmark_test,
     load_model,
     permutation_test,
     save_model,
@@ -112,6 +113,26 @@ def test_chunks_on_several_jobs_give_the_same_fit(name, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_SIZE", points.size // 3)
     parts = HierarchicalGeodesicPolynomialModel(space, n_jobs=2).fit(TABLE, points)
     assert_allclose(parts.predict(TABLE), whole.predict(TABLE), atol=1e-9)
+
+
+@pytest.mark.parametrize("scale", [1.0, 2.0])
+def test_a_map_has_one_p_value_a_factor_in_the_users_order(scale):
+    factors = [Hypersphere(2), SPDMatrices(2), Hypersphere(2), Euclidean(1)]
+    points = np.hstack(
+        [
+            cohort_points(factor, TABLE, seed, effect=0.3 * (seed == 2)).reshape(
+                len(TABLE), -1
+            )
+            for seed, factor in enumerate(factors)
+        ]
+    )
+    model = HierarchicalGeodesicPolynomialModel(
+        scaled(ProductManifold(factors), scale), covariates=["dose"]
+    )
+    found = landmark_test(
+        model, TABLE, points, "dose", n_permutations=199, random_state=0
+    )
+    assert (found.pvalues < 0.02).tolist() == [False, False, True, False]
 
 
 @pytest.mark.parametrize("kind", [HierarchicalGeodesicPolynomialModel, TimeShiftModel])

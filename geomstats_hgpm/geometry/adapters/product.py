@@ -53,9 +53,10 @@ class ProductGeometry(Geometry):
         super().__init__(space, ProductMetric(space, copies))
         self.factors = tuple(factors)
         self.dim = sum(len(each) * each.geometry.dim for each in factors)
-        # A space that is only scaled has one factor, and is no product to its user.
         count = sum(map(len, factors))
-        self.n_factors = count if count > 1 else 0
+        # A space that is only scaled has one factor, and keeps that one's sites.
+        self._is_only_scaled = count == 1
+        self.n_factors = factors[0].geometry.n_factors if count == 1 else count
         self.has_raw_factors = any(
             each.geometry.takes_raw_shapes or each.geometry.has_raw_factors
             for each in factors
@@ -221,7 +222,7 @@ class ProductGeometry(Geometry):
 
     def by_site(self, rows: Array, base_point: Array) -> Array:
         """Give each factor its own coordinates, padded with zeros to the widest."""
-        if not self.n_factors:
+        if self._is_only_scaled:
             ((each, base),) = self._zip(base_point)
             return each.geometry.by_site(rows, base[0])
         parts = list(self._split_rows(rows, base_point))
