@@ -1,7 +1,7 @@
 """A fitted time-shift model, and what it predicts."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,8 @@ from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.learning.cohort_model import CohortFit
-from geomstats_hgpm.learning.time_shift import forecasts
+from geomstats_hgpm.learning.time_shift import predictive
+from geomstats_hgpm.learning.time_shift.assessment import Assessment
 from geomstats_hgpm.learning.time_shift.checks import warn_of_stop
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, wald_table
 from geomstats_hgpm.learning.time_shift.fitting import (
@@ -82,6 +83,7 @@ class TimeShiftFit(CohortFit):
     time_std: float
     checksum: float
     """Marks the fitted data, whatever their order."""
+    assessment: Assessment = field(default_factory=Assessment)
 
     @property
     def params(self) -> Parameters:
@@ -192,7 +194,7 @@ class TimeShiftFit(CohortFit):
 
     def predict(self, X: pd.DataFrame, level: str) -> Array:
         """Return each subject's posterior mean, or the curve for its covariates."""
-        return forecasts.predict(self.population, self.queries(X, level))
+        return predictive.predict(self.population, self.queries(X, level))
 
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
@@ -205,6 +207,10 @@ class TimeShiftFit(CohortFit):
             )
         new = SubjectPosteriors(sample.visits.labels, panel, posterior)
         return replace(self, subjects=self.subjects.updated(new))
+
+    def without_subjects(self) -> "TimeShiftFit":
+        """Return the population, with the calibration that its cohort gave."""
+        return replace(super().without_subjects(), assessment=self.assessment.settled())
 
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
         """Simulate the visits of a table."""

@@ -1,108 +1,93 @@
-"""Predictions of subjects' points, and the intervals in which new ones will fall."""
+"""The intervals in which new observations will fall.
 
-from dataclasses import dataclass, replace
+Each is the wider of two: the model's own, with the doubt about the population, and the
+one that the errors on the fitted cohort call for.
+"""
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
-from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
+from geomstats_hgpm.learning.calibration import Forecast, horizons
+from geomstats_hgpm.learning.time_shift.assessment import observed_rows
+from geomstats_hgpm.learning.time_shift.doubt import population_variance
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
-from geomstats_hgpm.learning.time_shift.noise import Noise
-from geomstats_hgpm.learning.time_shift.population import Population
-from geomstats_hgpm.learning.time_shift.posterior import weighted_quantile
+from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
+from geomstats_hgpm.learning.time_shift.predictive import (
+    STANDARD_TAIL,
+    predict,
+    rms_distance,
+    score_spread,
+)
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """Forecasts of new observations, each of the shape of `y`.
-
-    Attributes
-    ----------
-    mean : array
-        What `predict` gives.
-    lower, upper : array
-        Equal-tailed prediction interval of each coordinate, noise included.
-    radius : array, shape=[n], or None
-        On curved spaces, the geodesic distance from `mean` within which the new
-        observation falls with the same probability.
-    """
-
-    mean: Array
-    lower: Array
-    upper: Array
-    radius: Array = None
-
-
-def expected_progress(population: Population, queries: Queries) -> Array:
-    """Return the posterior mean of α (t − t0 − τ); if unseen, that of a typical subject."""
-    params, posterior = population.params, queries.subjects.posterior
-    typical = params.progress(posterior.mean.take(queries.codes), queries.times)
-    expected = posterior.progress(params, queries.codes, queries.times)
-    return np.where(queries.is_new, typical, expected)
-
-
-def predict(population: Population, queries: Queries) -> Array:
-    """Return each known subject's posterior mean, and the typical curve for the rest.
-
-    Off scores, the mean is the point at the posterior mean progress and space shift.
-    """
-    effects = queries.subjects.posterior.mean.take(queries.codes)
-    points = population.points(expected_progress(population, queries), effects)
-    known = np.flatnonzero(~queries.is_new)
-    if holds_scores(population.space):
-        for sample in population.posterior_samples(queries.take(known)):
-            mean = np.einsum("nmk,nm->nk", sample.points, sample.weight)
-            points[known[sample.rows]] = mean
-    return population.shaped(points)
-
-
-def forecast(population: Population, queries: Queries, confidence: float) -> Forecast:
+def forecast(fit: TimeShiftFit, queries: Queries, confidence: float) -> Forecast:
     """Return `predict` with the intervals of new observations."""
-    tails = tail_probabilities(confidence)
-    if not holds_scores(population.space):
-        return _forecast_points(population, queries, tails)
-    ends = np.empty((2, len(queries.times), *population.space.shape))
-    for sample in population.posterior_samples(queries):
-        means = np.moveaxis(sample.points, -1, 0)
-        for end, tail in zip(ends, tails, strict=True):
-            end[sample.rows] = _mixture_quantile(
-                population.params.noise, means, sample.weight, tail
-            ).T
+    tail, panel = tail_probabilities(confidence)[0], queries.subjects.panel
+    seen = observed_rows(panel)
+    ahead = horizons(panel.codes[seen], panel.times[seen], queries.codes, queries.times)
+    doubt = population_variance(fit.population, fit.optimum.covariance, queries)
+    method = _forecast_scores if holds_scores(fit.space) else _forecast_points
+    return method(fit, queries, tail, ahead, doubt)
+
+
+def _student_factor(fit: TimeShiftFit, tail: float) -> float:
+    """Return the widening for variances that are estimated from few subjects."""
+    return stdtrit(max(fit.n_subjects - 1, 1), tail) / ndtri(tail)
+
+
+def _forecast_scores(
+    fit: TimeShiftFit, queries: Queries, tail: float, ahead: Array, doubt: Array
+) -> Forecast:
+    """Return each score's interval, whose two ends are calibrated apart."""
+    population, assessment = fit.population, fit.assessment
+    tail = round(tail, 15)
+    spread = score_spread(population, queries, {tail, STANDARD_TAIL})
+
+    def half_widths(tail: float) -> Array:
+        return np.hypot(spread.half_widths[tail].clip(min=0), ndtri(tail) * doubt**0.5)
+
+    multiples = assessment.quantile(tail, ahead, 2 * doubt.shape[1])
+    down, up = np.fmax(
+        _student_factor(fit, tail) * half_widths(tail),
+        np.stack(np.hsplit(multiples, 2)) * half_widths(STANDARD_TAIL),
+    )
+    ends = np.stack([spread.median - down, spread.median + up])
+    if assessment.bounds is not None:
+        ends = ends.clip(*assessment.bounds)
     return Forecast(predict(population, queries), *population.shaped(ends))
 
 
 def _forecast_points(
-    population: Population, queries: Queries, tails: tuple[float, float]
+    fit: TimeShiftFit, queries: Queries, tail: float, ahead: Array, doubt: Array
 ) -> Forecast:
-    """Return two quantiles of each coordinate and a radius, from simulated points."""
-    geometry = geometry_of(population.space)
-    centre = predict(population, replace(queries, is_new=np.zeros_like(queries.is_new)))
-    ends, radius = np.empty((2, *centre.shape)), np.empty(len(centre))
+    """Return a radius, and each coordinate's range among points simulated to fill it."""
+    population, geometry = fit.population, fit.geometry
+    center, own = predict(population, queries), rms_distance(population, queries)
+    scale = np.sqrt(own**2 + doubt[:, 0] + _sideways_variance(fit, queries.times))
+    calibrated = scale * fit.assessment.quantile(2 * tail, ahead, 1)[:, 0]
+    widening = _student_factor(fit, tail) * scale / own
+    ends, radius = np.empty((2, *center.shape)), np.empty(len(center))
     for sample in population.posterior_samples(queries):
         (row,), (points,) = sample.rows, sample.points
         new = population.add_noise(points, sample.rng)
-        ends[:, row] = np.quantile(new, tails, axis=0)
-        distances = np.sqrt(geometry.squared_dist(centre[row], new))
-        radius[row] = np.quantile(distances, tails[1] - tails[0])
-    return Forecast(predict(population, queries), ends[0], ends[1], radius)
+        distances = np.sqrt(geometry.squared_dist(center[row], new))
+        simulated = np.quantile(distances, 1 - 2 * tail)
+        radius[row] = np.fmax(widening[row] * simulated, calibrated[row])
+        # Stretched along geodesics, the points keep to the space, and so to its bounds.
+        offsets = geometry.log(new, center[row]) * (radius[row] / simulated)
+        stretched = geometry.exp(offsets, center[row])
+        ends[:, row] = np.quantile(stretched, [tail, 1 - tail], axis=0)
+    return Forecast(center, ends[0], ends[1], radius)
 
 
-def _mixture_quantile(
-    noise: Noise, means: Array, weight: Array, probability: float
-) -> Array:
-    """Return a quantile of the noise about weighted means, by Newton steps in a bracket."""
-    guess, reach = weighted_quantile(means, weight, probability), 9 * noise.std[:, None]
-    low, high = means.min(axis=-1) - reach, means.max(axis=-1) + reach
-    for _ in range(100):
-        excess = (noise.cdf(guess[..., None], means) * weight).sum(-1) - probability
-        settled = np.abs(excess) < 1e-5 * min(probability, 1 - probability)
-        if settled.all():
-            break
-        low, high = np.where(excess < 0, guess, low), np.where(excess < 0, high, guess)
-        density = (noise.density(guess[..., None], means) * weight).sum(axis=-1)
-        newton = guess - excess / density
-        step = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        guess = np.where(settled, guess, step)
-    return guess
+def _sideways_variance(fit: TimeShiftFit, times: Array) -> Array:
+    """Return the squared error across the fitted curve, as of a regression on time."""
+    fitted = fit.ranges.times
+    middle = times if fitted is None else (fitted.low + fitted.high) / 2
+    leverage = (1 + ((times - middle) / fit.time_std) ** 2) / fit.n_visits
+    noise = (observed_dim(fit.geometry) - 1) * fit.params.noise.std[0] ** 2
+    return leverage * noise + np.sum(fit.description.source_std**2) / fit.n_subjects

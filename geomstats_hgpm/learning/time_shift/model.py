@@ -27,8 +27,10 @@ from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.geometry.charts import holds_scores
+from geomstats_hgpm.learning.calibration import Forecast
 from geomstats_hgpm.learning.cohort_model import CohortModel
-from geomstats_hgpm.learning.time_shift import forecasts
+from geomstats_hgpm.learning.time_shift import forecasts, predictive
+from geomstats_hgpm.learning.time_shift.assessment import assess
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
@@ -212,6 +214,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             quadrature_error=float(found.posterior.error.sum()),
             time_std=float(visits.times.std()),
             checksum=found.checksum,
+            assessment=assess(found.population, subjects, search, sample.observations),
         )
         if not self.converged_:
             warn_of_stop(
@@ -223,11 +226,12 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
 
     def forecast(
         self, X: pd.DataFrame, confidence: float = 0.95, level: str = "subject"
-    ) -> forecasts.Forecast:
+    ) -> Forecast:
         """Predict each row, with the interval in which a new observation will fall.
 
-        The intervals hold the noise and the doubt about the subject, not that about the
-        population. For an unseen subject they span the population.
+        The intervals hold the noise and the doubt about the subject and the population,
+        and are widened until they cover the fitted cohort's own later visits. The first
+        call makes that calibration. For an unseen subject they span the population.
 
         Parameters
         ----------
@@ -244,7 +248,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             With `mean`, `lower`, `upper` and, on curved spaces, `radius`.
         """
         fit = self._fitted()
-        return forecasts.forecast(fit.population, fit.queries(X, level), confidence)
+        return forecasts.forecast(fit, fit.queries(X, level), confidence)
 
     def reparametrized_time(self, X: pd.DataFrame) -> Array:
         """Place visits on the common time axis.
@@ -261,7 +265,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         """
         fit = self._fitted()
         queries = fit.queries(X, "subject")
-        return self.t0_ + forecasts.expected_progress(fit.population, queries)
+        return self.t0_ + predictive.expected_progress(fit.population, queries)
 
     def time_to_reach(
         self,

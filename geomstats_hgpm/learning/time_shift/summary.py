@@ -36,9 +36,9 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
     if fit.description.score_names == ("0",):
         facts["Scores"] = "one, unnamed"
     facts = {name: value for name, value in facts.items() if value != ""}
-    return Summary(
-        "Time-shift model", facts, tables | fit.screening_tables(), _notes(fit)
-    )
+    tables |= fit.screening_tables()
+    cautions = fit.assessment.cautions(fit.aic, fit.space.dim, fit.columns.covariates)
+    return Summary("Time-shift model", facts, tables, _notes(fit), cautions)
 
 
 def _effects(fit: TimeShiftFit, estimates: pd.DataFrame) -> pd.DataFrame:

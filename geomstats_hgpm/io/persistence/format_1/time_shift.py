@@ -6,6 +6,7 @@ from geomstats.geometry.manifold import Manifold
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.screening.ranges import Range, Ranges
 from geomstats_hgpm.io.persistence.format_1.state import Builders, State, unfitted
+from geomstats_hgpm.learning.time_shift.assessment import assess
 from geomstats_hgpm.learning.time_shift.curved import FermiCoordinates
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
@@ -91,6 +92,8 @@ def _model(state: State) -> TimeShiftModel:
     )
     optimum = _optimum(structure, state["_optimum"])
     times = state["_subjects"].panel.times
+    population = _population(model.space, optimum.params, curves)
+    search = Search(model.tol, model.max_iter, model.p0 is not None)
     model.fit_ = TimeShiftFit(
         space=model.space,
         columns=model.columns,
@@ -101,9 +104,10 @@ def _model(state: State) -> TimeShiftModel:
         converged=state["converged_"],
         n_iter=state["n_iter_"],
         design=state["_design"],
-        population=_population(model.space, optimum.params, curves),
+        population=population,
         optimum=optimum,
-        search=Search(model.tol, model.max_iter, model.p0 is not None),
+        search=search,
+        assessment=assess(population, state["_subjects"], search),
         fixed_p0=model.p0,
         log_likelihood=state["log_likelihood_"],
         quadrature_error=state["quadrature_error_"],

@@ -1,0 +1,138 @@
+"""The model's own account of a new observation, before any calibration."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.charts import Chart, holds_scores
+from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
+from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning.time_shift.noise import Noise
+from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.posterior import (
+    sample_effects,
+    weighted_quantile,
+)
+from geomstats_hgpm.learning.time_shift.subjects import Queries
+
+STANDARD_TAIL = 0.025
+"""Errors of scores are measured in half-widths of the interval with these tails."""
+
+
+def expected_progress(population: Population, queries: Queries) -> Array:
+    """Return the posterior mean of α (t − t0 − τ); if unseen, that of a typical subject."""
+    params, posterior = population.params, queries.subjects.posterior
+    typical = params.progress(posterior.mean.take(queries.codes), queries.times)
+    expected = posterior.progress(params, queries.codes, queries.times)
+    return np.where(queries.is_new, typical, expected)
+
+
+def predict(population: Population, queries: Queries) -> Array:
+    """Return each known subject's posterior mean, and the typical curve for the rest.
+
+    Off scores, the mean is the point at the posterior mean progress and space shift. On
+    an exponential curve a log-normal pace makes the mean infinite, so the median stands.
+    """
+    effects = queries.subjects.posterior.mean.take(queries.codes)
+    points = population.points(expected_progress(population, queries), effects)
+    known = np.flatnonzero(~queries.is_new)
+    if holds_scores(population.space):
+        is_exponential = _is_exponential(population.chart)
+        for sample in population.posterior_samples(queries.take(known)):
+            center = np.einsum("nmk,nm->nk", sample.points, sample.weight)
+            if is_exponential.any():
+                median = _median(np.moveaxis(sample.points, -1, 0), sample.weight)
+                center = np.where(is_exponential, median.T, center)
+            points[known[sample.rows]] = center
+    return population.shaped(points)
+
+
+def _is_exponential(chart: Chart) -> Array:
+    """Tell which scores grow a thousandfold when a long arc length doubles."""
+    scores = chart.scores(np.tile([0.0, -40, 40, -80, 80], (len(chart.low), 1)))
+    change = np.abs(scores - scores[:, :1])
+    return (change[:, 3:] > 1e3 * change[:, 1:3]).any(axis=1)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The medians of some rows' scores, and how far intervals reach from them.
+
+    Attributes
+    ----------
+    median : array, shape=[n_rows, n_scores]
+    half_widths : dict of array, shape=[2, n_rows, n_scores]
+        For each probability of a tail: downwards, then upwards.
+    """
+
+    median: Array
+    half_widths: dict[float, Array]
+
+
+def score_spread(population: Population, queries: Queries, tails: set[float]) -> Spread:
+    """Return the spread of new scores, noise included."""
+    median = np.empty((len(queries.times), *population.space.shape))
+    half_widths = {tail: np.empty((2, *median.shape)) for tail in tails}
+    for sample in population.posterior_samples(queries):
+        means = np.moveaxis(sample.points, -1, 0)
+        middle = _median(means, sample.weight)
+        median[sample.rows] = middle.T
+        for tail, halves in half_widths.items():
+            lower, upper = (
+                _mixture_quantile(population.params.noise, means, sample.weight, each)
+                for each in (tail, 1 - tail)
+            )
+            halves[:, sample.rows] = (middle - lower).T, (upper - middle).T
+    return Spread(median, half_widths)
+
+
+def rms_distance(population: Population, queries: Queries) -> Array:
+    """Return a new point's root mean squared distance from `predict`, without draws."""
+    params, geometry = population.params, geometry_of(population.space)
+    subjects, codes = queries.subjects, queries.codes
+    progress, variance = expected_progress(population, queries), np.empty(len(codes))
+    for sample in sample_effects(population.chart, params, subjects.panel, codes):
+        stages = params.progress(sample.effects, queries.times[sample.rows, None])
+        squares = (stages - progress[sample.rows, None]) ** 2
+        variance[sample.rows] = (squares * sample.weight).sum(axis=-1)
+    effects = subjects.posterior.mean.take(codes)
+    sources_std = subjects.posterior.std.take(codes).sources
+    center = population.points(progress, effects)
+    # A short step measures the speed, where a long one could wrap round the space.
+    step = 1e-2
+    ahead = population.points(progress + step * np.sqrt(variance), effects)
+    total = geometry.squared_dist(center, ahead) / step**2
+    for axis in np.eye(len(sources_std)):
+        moved = replace(effects, sources=effects.sources + axis[:, None] * sources_std)
+        total += geometry.squared_dist(center, population.points(progress, moved))
+    return np.sqrt(total + observed_dim(geometry) * params.noise.std[0] ** 2)
+
+
+def _median(values: Array, weight: Array) -> Array:
+    """Return the weighted median along the last axis, continuous in the weights."""
+    order = np.argsort(values, axis=-1)
+    weight = np.take_along_axis(np.broadcast_to(weight, values.shape), order, axis=-1)
+    # The mean over a thin band of probability: symmetric nodes would tie at one half.
+    band = np.clip(np.cumsum(weight, axis=-1), 0.495, 0.505)
+    share = np.diff(band, prepend=0.495, axis=-1) / 0.01
+    return (np.take_along_axis(values, order, axis=-1) * share).sum(axis=-1)
+
+
+def _mixture_quantile(
+    noise: Noise, means: Array, weight: Array, probability: float
+) -> Array:
+    """Return a quantile of the noise about weighted means, by Newton steps in a bracket."""
+    guess, reach = weighted_quantile(means, weight, probability), 9 * noise.std[:, None]
+    low, high = means.min(axis=-1) - reach, means.max(axis=-1) + reach
+    for _ in range(100):
+        excess = (noise.cdf(guess[..., None], means) * weight).sum(-1) - probability
+        settled = np.abs(excess) < 1e-5 * min(probability, 1 - probability)
+        if settled.all():
+            break
+        low, high = np.where(excess < 0, guess, low), np.where(excess < 0, high, guess)
+        density = (noise.density(guess[..., None], means) * weight).sum(axis=-1)
+        newton = guess - excess / density
+        step = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
+        guess = np.where(settled, guess, step)
+    return guess
