@@ -24,8 +24,8 @@ from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.population import Population
 from geomstats_hgpm.learning.time_shift.predictive import (
     STANDARD_TAIL,
+    point_scatter,
     predict,
-    rms_distance,
     score_spread,
 )
 from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
@@ -159,4 +159,5 @@ def _errors(population: Population, queries: Queries, actual: Array) -> Array:
         return np.hstack([-error / down, error / up])
     geometry = geometry_of(population.space)
     distances = np.sqrt(geometry.squared_dist(predict(population, queries), actual))
-    return (distances / rms_distance(population, queries))[:, None]
+    radius = point_scatter(population, queries).radius(2 * STANDARD_TAIL)
+    return (distances / radius)[:, None]

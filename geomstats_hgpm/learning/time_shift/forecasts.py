@@ -4,12 +4,13 @@ Each is the wider of two: the model's own, with the doubt about the population, 
 one that the errors on the fitted cohort call for.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.learning.calibration import Forecast, horizons
 from geomstats_hgpm.learning.time_shift.assessment import observed_rows
 from geomstats_hgpm.learning.time_shift.doubt import population_variance
@@ -17,8 +18,9 @@ from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.predictive import (
     STANDARD_TAIL,
+    Scatter,
+    point_scatter,
     predict,
-    rms_distance,
     score_spread,
 )
 from geomstats_hgpm.learning.time_shift.subjects import Queries
@@ -66,10 +68,14 @@ def _forecast_points(
 ) -> Forecast:
     """Return a radius, and each coordinate's range among points simulated to fill it."""
     population, geometry = fit.population, fit.geometry
-    center, own = predict(population, queries), rms_distance(population, queries)
-    scale = np.sqrt(own**2 + doubt[:, 0] + _sideways_variance(fit, queries.times))
-    calibrated = scale * fit.assessment.quantile(2 * tail, ahead, 1)[:, 0]
-    widening = _student_factor(fit, tail) * scale / own
+    center, own = predict(population, queries), point_scatter(population, queries)
+    scatter = _with_doubt(fit, own, queries.times, doubt[:, 0])
+    multiples = fit.assessment.quantile(2 * tail, ahead, 1)[:, 0]
+    calibrated = multiples * scatter.radius(2 * STANDARD_TAIL)
+    student = replace(
+        scatter, subject=scatter.subject * _student_factor(fit, tail) ** 2
+    )
+    widening = student.radius(2 * tail) / own.radius(2 * tail)
     ends, radius = np.empty((2, *center.shape)), np.empty(len(center))
     for sample in population.posterior_samples(queries):
         (row,), (points,) = sample.rows, sample.points
@@ -84,10 +90,12 @@ def _forecast_points(
     return Forecast(center, ends[0], ends[1], radius)
 
 
-def _sideways_variance(fit: TimeShiftFit, times: Array) -> Array:
-    """Return the squared error across the fitted curve, as of a regression on time."""
+def _with_doubt(fit: TimeShiftFit, own: Scatter, times: Array, along: Array) -> Scatter:
+    """Add the population's errors: across the curve, those of a regression on time."""
     fitted = fit.ranges.times
     middle = times if fitted is None else (fitted.low + fitted.high) / 2
     leverage = (1 + ((times - middle) / fit.time_std) ** 2) / fit.n_visits
-    noise = (observed_dim(fit.geometry) - 1) * fit.params.noise.std[0] ** 2
-    return leverage * noise + np.sum(fit.description.source_std**2) / fit.n_subjects
+    subject = np.vstack(
+        [own.subject[0] + along, own.subject[1:] * (1 + 1 / fit.n_subjects)]
+    )
+    return Scatter(subject, own.noise * (1 + leverage), own.dim)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, holds_scores
@@ -17,7 +18,7 @@ from geomstats_hgpm.learning.time_shift.posterior import (
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 STANDARD_TAIL = 0.025
-"""Errors of scores are measured in half-widths of the interval with these tails."""
+"""Errors are measured by the half-width, or radius, that leaves two such tails out."""
 
 
 def expected_progress(population: Population, queries: Queries) -> Array:
@@ -87,8 +88,33 @@ def score_spread(population: Population, queries: Queries, tails: set[float]) ->
     return Spread(median, half_widths)
 
 
-def rms_distance(population: Population, queries: Queries) -> Array:
-    """Return a new point's root mean squared distance from `predict`, without draws."""
+@dataclass(frozen=True)
+class Scatter:
+    """The variances of some rows' new points about `predict`, on a manifold.
+
+    Attributes
+    ----------
+    subject : array, shape=[1 + n_sources, n_rows]
+        Along the curve, and along each mode.
+    noise : array, shape=[n_rows] or []
+        Along each of the space's `dim` directions.
+    dim : int
+    """
+
+    subject: Array
+    noise: Array
+    dim: int
+
+    def radius(self, outside: float) -> Array:
+        """Approximate the distance that is exceeded so often, by Satterthwaite's χ²."""
+        variances, others = self.subject + self.noise, self.dim - len(self.subject)
+        total = variances.sum(axis=0) + others * self.noise
+        squares = (variances**2).sum(axis=0) + others * self.noise**2
+        return np.sqrt(squares / total * chdtri(total**2 / squares, outside))
+
+
+def point_scatter(population: Population, queries: Queries) -> Scatter:
+    """Return the scatter of new points, at the cost of a few points a row."""
     params, geometry = population.params, geometry_of(population.space)
     subjects, codes = queries.subjects, queries.codes
     progress, variance = expected_progress(population, queries), np.empty(len(codes))
@@ -102,11 +128,11 @@ def rms_distance(population: Population, queries: Queries) -> Array:
     # A short step measures the speed, where a long one could wrap round the space.
     step = 1e-2
     ahead = population.points(progress + step * np.sqrt(variance), effects)
-    total = geometry.squared_dist(center, ahead) / step**2
+    parts = [geometry.squared_dist(center, ahead) / step**2]
     for axis in np.eye(len(sources_std)):
         moved = replace(effects, sources=effects.sources + axis[:, None] * sources_std)
-        total += geometry.squared_dist(center, population.points(progress, moved))
-    return np.sqrt(total + observed_dim(geometry) * params.noise.std[0] ** 2)
+        parts.append(geometry.squared_dist(center, population.points(progress, moved)))
+    return Scatter(np.array(parts), params.noise.std[0] ** 2, observed_dim(geometry))
 
 
 def _median(values: Array, weight: Array) -> Array:
