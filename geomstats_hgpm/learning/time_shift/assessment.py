@@ -10,6 +10,8 @@ import pandas as pd
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.calibration import (
@@ -144,7 +146,9 @@ def _queries(
         owners, unread = asked.searchsorted(panel.codes[rows]), np.empty((len(rows), 0))
         seen = Observations(geometry_of(population.space), panel.scores[rows])
         history = Panel(owners, panel.times[rows], unread, covariates)
-        known = population.infer(seen, history, search)[:2]
+        visits = Visits(pd.Index(asked), owners, history.times)
+        sample = Sample(visits, pd.DataFrame(index=visits.labels), seen)
+        known = population.infer(sample, history, search)[:2]
     subjects = SubjectPosteriors(pd.RangeIndex(len(covariates)), *known)
     return Queries(
         subjects, codes, panel.times[test.targets], np.full(len(codes), is_new)
