@@ -193,4 +193,5 @@ def _is_equal(first: Any, second: Any, seen: set[int]) -> bool:
         (value is None and name.startswith("_"))
         or _is_equal(mine.get(name), value, seen)
         for name, value in theirs.items()
+        if name != "connection"  # On geomstats' main branch, a view of the metric.
     )
