@@ -6,6 +6,7 @@ With --update, each notebook that runs is rewritten with its new outputs.
 import argparse
 import base64
 import io
+import os
 import re
 import sys
 import tempfile
@@ -28,6 +29,7 @@ WIDGET_NOTICE = re.compile(r".*TqdmWarning: IProgress not found.*\n.*\n")
 def execute(path: Path) -> nbformat.NotebookNode:
     """Run a notebook in an empty folder, so that it cannot lean on the checkout."""
     notebook = nbformat.read(path, as_version=4)
+    os.environ.pop("MPLBACKEND", None)  # Any other backend would show no figures.
     runner = ExecutePreprocessor(
         kernel_name="python3",
         timeout=CELL_SECONDS,

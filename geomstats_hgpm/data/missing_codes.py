@@ -8,28 +8,11 @@ import pandas as pd
 POINT_CODES = (999, -999, 9999, -9999, 99999, -99999)
 
 _NINES = [99, 999, 9999, 99999, 999999, 99.9, 999.9, 99.99, 999.99, 9999.9]
-_OTHERS = [
-    77,
-    88,
-    97,
-    98,
-    555,
-    666,
-    777,
-    888,
-    995,
-    996,
-    997,
-    998,
-    7777,
-    8888,
-    9997,
-    9998,
-]
+_OTHERS = [77, 88, 97, 98, 555, 666, 777, 888, 7777, 8888, 9997, 9998, *range(995, 999)]
 _FEW_VALUES = 8
 _MANY_VALUES = 200
 _MOST_CODES = 3
-_NOISE = 3
+_ROUNDING = 0.8
 _SHORT_SCALE = 15
 _FEWEST_PIXELS = 20
 
@@ -44,8 +27,8 @@ def is_missing_code(
     values : array, shape=[n_values]
         NaN is ignored.
     subjects : array of int, shape=[n_values], optional
-        Whose each value is. A negative value is no code if it comes only where the
-        subject's other values are nearly as low, as noise past a floor does.
+        Whose each value is. A negative value is a code only if it lies far below its
+        subject's other values, as noise past a floor and a signed scale do not.
 
     Returns
     -------
@@ -57,13 +40,17 @@ def is_missing_code(
     is_code = np.isin(values, [*distant, *negative])
     if subjects is None or not negative:
         return is_code
-    lowest = (
-        pd.Series(values).mask(is_code).groupby(subjects).transform("min").to_numpy()
+    others = pd.Series(values).mask(is_code)
+    usual = others.groupby(subjects).transform("median").to_numpy()
+    gaps = (usual - values)[np.isin(values, negative) & np.isfinite(usual)]
+    noise = np.sqrt(others.groupby(subjects).var().median())
+    if not len(gaps) or not noise < others.std():  # The subjects tell nothing.
+        return is_code
+    # The lowest scores of a signed scale lie about two SDs below their subject's others.
+    is_unrelated = np.quantile(gaps, 0.75) > (3.5 + 2 / len(gaps)) * max(
+        noise, _ROUNDING
     )
-    # On a short scale every subject is near the floor, which then shows nothing.
-    reach = _NOISE if known[~np.isin(known, distant)].max() > _SHORT_SCALE else -np.inf
-    is_low = (lowest - values)[np.isin(values, negative)] <= reach
-    return np.isin(values, distant) if is_low.mean() > 0.9 else is_code
+    return is_code if is_unrelated else np.isin(values, distant)
 
 
 def coded_points(points: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from geomstats_hgpm import (
     TimeShiftModel,
     read_cohort,
 )
+from geomstats_hgpm.data.missing_codes import is_missing_code
 from geomstats_hgpm.data.screening.numbers import wrong_scores, wrong_times
 from geomstats_hgpm.data.visits import read_visits
 from geomstats_hgpm.numerics import chunks
@@ -237,3 +238,12 @@ def test_the_rats_coded_landmarks_are_left_out(data_dir):
     points = table.filter(regex=r"^[xy]\d").to_numpy().reshape(-1, 8, 2)
     reasons = dict.fromkeys(np.flatnonzero(table["corrupted"]), "stray landmark")
     assert_fitted_without(Model(KendallShapeSpace(8, 2), 2), table, points, reasons)
+
+
+def test_the_low_end_of_a_signed_scale_is_seldom_taken_for_a_code():
+    subjects, n_wrong = np.arange(100) // 4, 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        scores = rng.normal(rng.normal(12, 6, 25)[subjects], 4).round()
+        n_wrong += is_missing_code(scores, subjects).any()
+    assert n_wrong <= 2

@@ -55,6 +55,11 @@ def _logs(values: Array) -> Array:
     return np.log(np.where(values > 0, values, np.nan))
 
 
+def _among_sound(marked: Array, visits: Visits) -> Array:
+    """Keep the marks of subjects who also have unmarked visits: the others may just differ."""
+    return marked & (np.bincount(visits.codes, ~marked) > 0)[visits.codes]
+
+
 def wrong_times(visits: Visits) -> Array:
     """Mark times far from everyone's.
 
@@ -65,7 +70,7 @@ def wrong_times(visits: Visits) -> Array:
     far = _isolated(times, _IMPLAUSIBLE)
     if times.min() > 0:
         far |= _isolated(times, 1.0) & _isolated(np.log(times), 1.0)
-    wrong = far & (np.bincount(codes, ~far) > 0)[codes] | _isolated(times, ABSURD)
+    wrong = _among_sound(far, visits) | _isolated(times, ABSURD)
     is_scheduled = len(np.unique(codes[wrong])) > max(2, _RARE * len(visits.labels))
     return _isolated(times, ABSURD**2) if is_scheduled else wrong
 
@@ -105,22 +110,22 @@ def wrong_sizes(logs: Array, visits: Visits, fitted: Range | None = None) -> Arr
 def wrong_scores(scores: Array, visits: Visits, fitted: Range | None = None) -> Array:
     """Mark the values of one score that are far past all others, or off by a decimal."""
     far = past_gap(scores, _IMPLAUSIBLE) & past_gap(np.abs(scores), _IMPLAUSIBLE, 0.0)
-    far |= _isolated(scores, ABSURD)
-    if fitted is not None:
-        far = fitted.excess(scores) > ABSURD
-    if (scores[~far] < 0).any() or (fitted is not None and fitted.low < 0):
-        return far
-    # A positive score may have a long upper tail, which its logarithm does not.
-    logs = _logs(scores)
-    if fitted is None:
+    far = _among_sound(far, visits) | _isolated(scores, ABSURD)
+    if not (scores[~far] < 0).any():
+        # A positive score may have a long upper tail, which its logarithm does not.
+        logs = _logs(scores)
         far &= (scores < np.nanmedian(scores)) | past_gap(logs, 0.5)
-    elif fitted.low > 0:
-        log_range = Range(np.log(fitted.low), np.log(fitted.high))
-        far &= (scores < fitted.low) | (log_range.excess(logs) > 0.5)
-    # A count can fall from 20 to 2.
-    if not (scores % 1 > 0).any():
+        if (scores % 1 > 0).any():  # A count can fall from 20 to 2.
+            far |= _slips(np.where(far, np.nan, logs), visits, _SCORE_FACTOR)
+    return far if fitted is None else far | _past_range(scores, fitted)
+
+
+def _past_range(scores: Array, fitted: Range) -> Array:
+    far = fitted.excess(scores) > ABSURD
+    if fitted.low <= 0:
         return far
-    return far | _slips(np.where(far, np.nan, logs), visits, _SCORE_FACTOR)
+    in_logs = Range(np.log(fitted.low), np.log(fitted.high)).excess(_logs(scores))
+    return far & ((scores < fitted.low) | (in_logs > 0.5))
 
 
 def wrong_points(distances: Array) -> Array:
