@@ -76,6 +76,14 @@ class TimeDesign:
         return self.basis((times[:, None] - self.origin) / self.spread)
 
     @property
+    def is_periodic(self) -> bool:
+        """Whether the terms repeat, so that no time is far from the fitted ones."""
+        basis = self.basis
+        return isinstance(basis, Harmonics) or (
+            isinstance(basis, Splines) and basis.periodic
+        )
+
+    @property
     def names(self) -> list[str]:
         """The names of the terms."""
         return self.basis.names(["time"])

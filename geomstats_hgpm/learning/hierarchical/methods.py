@@ -14,7 +14,6 @@ from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
-from geomstats_hgpm.data.screening import screen
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.span import TimeSpan, supported_span
 from geomstats_hgpm.geometry.dispatch import geometry_of
@@ -181,7 +180,11 @@ def _fit_on(
         ),
         n_subjects=len(visits.labels),
         n_visits=len(visits.times),
-        suspects=screen(sample.observations, visits, found.squared_dist),
+        suspects=sample.suspect_shapes(found.squared_dist),
+        excluded=sample.excluded,
+        ranges=replace(sample.ranges, times=None)
+        if design.time.is_periodic
+        else sample.ranges,
         converged=found.converged,
         n_iter=found.n_iter,
         method=method,

@@ -95,6 +95,8 @@ class HierarchicalGeodesicPolynomialModel(
     cluster : str
         The column of a level above subjects, as family, site or species. The subjects of
         a cluster share a random offset of the anchor.
+    suspects : {"exclude", "keep"}
+        What becomes of visits that are grossly wrong. Either way a warning names them.
 
     Attributes
     ----------
@@ -108,6 +110,8 @@ class HierarchicalGeodesicPolynomialModel(
         The same model of log centroid size.
     suspect_shapes_ : DataFrame
         Visits that look mirrored or out of correspondence.
+    excluded_ : DataFrame
+        Visits that were left out, and why.
     converged_ : bool
     n_iter_ : int
 
@@ -150,6 +154,7 @@ class HierarchicalGeodesicPolynomialModel(
         interactions: Sequence[Sequence[Hashable]] = (),
         visit_covariates: Sequence[Hashable] = (),
         cluster: Hashable = None,
+        suspects: str = "exclude",
     ) -> None:
         self.space = space
         self.degree = degree
@@ -175,6 +180,7 @@ class HierarchicalGeodesicPolynomialModel(
         self.interactions = interactions
         self.visit_covariates = visit_covariates
         self.cluster = cluster
+        self.suspects = suspects
 
     @property
     def columns(self) -> Columns:
@@ -263,9 +269,9 @@ class HierarchicalGeodesicPolynomialModel(
         -------
         r_squared : float
         """
-        fit = self._fitted()
-        seen = fit.observe(X, y, self.n_jobs)
-        residual = fit.squared_dist(X, seen, level).sum()
+        sample = self.read_later(X, y)
+        seen = sample.observations
+        residual = self.fit_.squared_dist(X.iloc[sample.rows], seen, level).sum()
         return float(explained(residual, *total_squares(seen)))
 
     def summary(self) -> Summary:

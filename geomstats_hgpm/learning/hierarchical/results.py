@@ -139,6 +139,8 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
         "Time basis": f"{time_basis}, from time {fit.design.time.origin:.6g}",
         "Covariates": ", ".join(map(str, fit.design.names)) or "none",
     }
+    if len(fit.excluded):
+        facts["Visits left out"] = len(fit.excluded)
     if fit.y_columns:
         facts["Scores"] = enumerate_some(map(str, fit.y_columns), limit=12)
     if fit.columns.time is None:
@@ -175,7 +177,7 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
     tables = {"Coefficients": fit.coefficient_table(), "Residuals by level": levels}
     if fit.size is not None:
         tables["Log centroid size"] = fit.size.coefficient_table()
-    tables["Suspect shapes"] = fit.suspects
+    tables |= fit.screening_tables()
     tables = {name: table for name, table in tables.items() if len(table)}
     return Summary(
         "Hierarchical geodesic polynomial model", facts, tables, tuple(notes)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from geomstats_hgpm.data.screening.ranges import Range, Ranges
 from geomstats_hgpm.io.persistence.encoding import build
 from geomstats_hgpm.io.persistence.format_1.state import Builders, State, unfitted
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
@@ -22,6 +23,8 @@ def _model(state: State) -> HierarchicalGeodesicPolynomialModel:
     model = unfitted(HierarchicalGeodesicPolynomialModel, state)
     subjects, covariates = state["_subjects"], state["covariates_"]
     sizes = state["size_model_"]
+    time = state["_design"].time
+    times = Range(time.origin - time.spread, time.origin + time.spread)
     model.fit_ = HierarchicalFit(
         space=model.space,
         columns=model.columns,
@@ -31,6 +34,7 @@ def _model(state: State) -> HierarchicalGeodesicPolynomialModel:
         n_subjects=len(covariates),
         n_visits=int(subjects.n_visits[subjects.labels.isin(covariates.index)].sum()),
         suspects=state["suspect_shapes_"],
+        ranges=Ranges(None if time.is_periodic else times),
         converged=state["converged_"],
         n_iter=state["n_iter_"],
         method=state["method_"],
