@@ -9,6 +9,7 @@ from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.visits import read_times
 from geomstats_hgpm.inference.bands import Band, common_times
+from geomstats_hgpm.inference.kenward_roger import weight_error
 from geomstats_hgpm.inference.linear import Linearized
 from geomstats_hgpm.inference.resampling import Resampling, check_units, unit_name
 from geomstats_hgpm.inference.results import Reported
@@ -39,7 +40,14 @@ def bootstrap_hierarchy(
     of_size = None
     if size is not None and model.size_model_ is not None:
         of_size = bootstrap_hierarchy(model.size_model_, size, None, draws)
-    wild = WildBootstrap.of(fit, draws)
+    added, known = weight_error(
+        points.projected, points.fixed, points.fit.variances.factor
+    )
+    # The two-stage method's weights are not estimated.
+    added *= points.fit.method != "two-stage"
+    to_basis = np.linalg.inv(to_vectors)
+    errors = (to_basis @ added @ to_basis.T, to_basis @ known @ to_basis.T)
+    wild = WildBootstrap.of(fit, errors, draws)
     return HierarchicalBootstrap(model, of_size, wild, to_vectors, unit_name(visits))
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import gammaincinv, stdtrit
+from scipy.special import gammaincinv, ndtr, stdtrit
 
 from geomstats_hgpm._checks import check_confidence
 from geomstats_hgpm._typing import Array
@@ -26,13 +26,15 @@ from geomstats_hgpm.numerics.stacks import stacked, transposed
 
 # The effective dimension is judged from the pairs among this many of the weightiest units.
 _N_PAIRED = 100
+# The correction for estimated weights is of first order, and past this it is no guide.
+_MAX_WEIGHT_ERROR = 1.0
 _TINY = 1e-300
 
 
 def _draw(
     design: Array, residuals: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Return the Gram matrix of each draw's coefficients, and a uniform number for each."""
+    """Return the Gram matrix of each draw's coefficients, and a normal matrix for each."""
     n_units, _, n_columns = design.shape
     multipliers = rng.standard_normal((count, n_units))
     grams = np.zeros((count, n_columns, n_columns))
@@ -40,7 +42,20 @@ def _draw(
         scores = transposed(design) @ residuals[..., part]
         changes = np.tensordot(multipliers, scores, axes=1)
         grams += changes @ transposed(changes)
-    return grams, rng.uniform(size=count)
+    return grams, rng.standard_normal(grams.shape)
+
+
+@dataclass(frozen=True)
+class _Error:
+    """The error of one linear function of the estimate."""
+
+    direction: Array
+    size: float
+    """Its root mean square length."""
+    squares: Array
+    """The squared length of each unit's contribution to it, for a function of length 1."""
+    dim: float
+    freedom: float
 
 
 @dataclass(frozen=True)
@@ -53,24 +68,25 @@ class WildBootstrap:
     residuals: Array
     """In no more coordinates than they span."""
     grams: Array
-    uniforms: Array
+    normals: Array
+    """Their quadratic forms are correlated as two functions' standard errors are."""
+    weight_error: tuple[Array, Array]
+    """What estimated weights add to the estimate's covariance, and that covariance."""
 
     @classmethod
-    def of(cls, fit: LeastSquares, draws: Resampling) -> "WildBootstrap":
+    def of(
+        cls, fit: LeastSquares, weight_error: tuple[Array, Array], draws: Resampling
+    ) -> "WildBootstrap":
         """Make the draws."""
         adjusted = fit.residual_power(-0.5) @ fit.design
         residuals = compress(stacked(fit.residuals)).reshape(*adjusted.shape[:2], -1)
         parts = draws.run(partial(_draw, adjusted, residuals), len(adjusted))
-        grams, uniforms = map(np.concatenate, zip(*parts, strict=True))
-        return cls(fit, adjusted, residuals, grams, uniforms)
+        grams, normals = map(np.concatenate, zip(*parts, strict=True))
+        return cls(fit, adjusted, residuals, grams, normals, weight_error)
 
     @cached_property
     def _covariance(self) -> Array:
         return self.fit.between(self.fit.covariances)
-
-    def standard_errors(self, functions: Array) -> Array:
-        """Return the root mean square length of each function's error."""
-        return np.sqrt(np.abs(np.sum(functions @ self._covariance * functions, axis=1)))
 
     def _freedom(self, weights: Array) -> float:
         """Return the degrees of freedom, in one coordinate, of a function's variance."""
@@ -78,7 +94,7 @@ class WildBootstrap:
         fitted = np.einsum("nw,nwp->np", weights, self.fit.design)
         lost = np.sum(fitted**2, axis=1)
         squares = own @ (own - 2 * lost) + np.sum((fitted.T @ fitted) ** 2)
-        return float(np.sum(own - lost) ** 2 / squares) if squares > 0 else 1.0
+        return float(np.sum(own - lost) ** 2 / squares)
 
     def _effective_dim(self, weights: Array, scores: Array) -> float:
         """Return in how many equal directions the units' contributions seem to vary.
@@ -98,31 +114,43 @@ class WildBootstrap:
         dim = np.sum(((1 - induced**2) * parallel)[pairs] ** 2) / (chance + 1e-30)
         return float(np.clip(dim, 1, self.fit.residuals.shape[2]))
 
-    def _studentized(self, function: Array) -> Array:
-        """Return each draw of a function's error over its standard error."""
-        weights = self.adjusted @ (function / (np.linalg.norm(function) + _TINY))
+    def _error(self, function: Array) -> _Error:
+        length = np.linalg.norm(function)
+        direction = function / (length + _TINY)
+        weights = self.adjusted @ direction
         scores = np.einsum("nw,nwd->nd", weights, self.residuals)
         squares = np.sum(scores**2, axis=1)
         if not squares.sum() > _TINY:
-            return np.zeros(len(self.grams))
-        lengths = (
-            function @ self.grams @ function / (function @ function * squares.sum())
-        )
-
+            return _Error(direction, 0.0, squares + 1.0, 1.0, 1.0)
         dim = self._effective_dim(weights, scores)
-        concentration = np.sum((squares / squares.sum()) ** 2)
-        lengths = 1 + (lengths - 1) / np.sqrt(1 + concentration * (dim - 1))
+        added, known, variance = (
+            direction @ each @ direction
+            for each in (*self.weight_error, self._covariance)
+        )
+        variance *= 1 + 2 * min(added / (known * dim), _MAX_WEIGHT_ERROR)
+        size = length * np.sqrt(abs(variance))
+        return _Error(direction, size, squares, dim, self._freedom(weights))
 
-        half = self._freedom(weights) * dim / 2
-        return np.sqrt(np.abs(lengths) * half / gammaincinv(half, self.uniforms))
+    def _draws(self, error: _Error) -> Array:
+        """Return the length of each draw of an error, with the doubt about its size."""
+        direction, shares = error.direction, error.squares / error.squares.sum()
+        lengths = direction @ self.grams @ direction / error.squares.sum()
+        lengths = 1 + (lengths - 1) / np.sqrt(1 + shares @ shares * (error.dim - 1))
+        half = error.freedom * error.dim / 2
+        spreads = gammaincinv(half, ndtr(direction @ self.normals @ direction)) / half
+        return error.size * np.sqrt(np.abs(lengths) / spreads)
+
+    def standard_errors(self, functions: Array) -> Array:
+        """Return the root mean square length of each function's error."""
+        return np.array([self._error(each).size for each in functions])
 
     def radii(self, functions: Array, confidence: float, simultaneous: bool) -> Array:
         """Return how far the functions' errors reach: each alone, or all at once."""
-        ratios = np.column_stack([self._studentized(each) for each in functions])
-        radii = upper_quantile(ratios, confidence)
+        draws = np.column_stack([self._draws(self._error(each)) for each in functions])
+        radii = upper_quantile(draws, confidence)
         if simultaneous:
-            radii *= upper_quantile((ratios / (radii + _TINY)).max(axis=1), confidence)
-        return radii * self.standard_errors(functions)
+            radii *= upper_quantile((draws / (radii + _TINY)).max(axis=1), confidence)
+        return radii
 
     def entry_radii(self, functions: Array, entries: Array, confidence: float) -> Array:
         """Return half of Student's interval for each function and entry.
@@ -130,15 +158,10 @@ class WildBootstrap:
         ``entries`` are the residuals in any other coordinates.
         """
         check_confidence(confidence)
-        radii = []
-        for function, error in zip(
-            functions, self.standard_errors(functions), strict=True
-        ):
-            weights = self.adjusted @ function
-            total, by_entry = (
-                np.sum(np.einsum("nw,nwd->nd", weights, each) ** 2, axis=0)
-                for each in (self.residuals, entries)
-            )
-            quantile = stdtrit(self._freedom(weights), (1 + confidence) / 2)
-            radii.append(quantile * error * np.sqrt(by_entry / (total.sum() + _TINY)))
-        return np.array(radii).reshape(len(functions), entries.shape[2])
+        radii = np.empty((len(functions), entries.shape[2]))
+        for row, error in enumerate(map(self._error, functions)):
+            scores = np.einsum("nw,nwd->nd", self.adjusted @ error.direction, entries)
+            shares = np.sum(scores**2, axis=0) / error.squares.sum()
+            quantile = stdtrit(error.freedom, (1 + confidence) / 2)
+            radii[row] = quantile * error.size * np.sqrt(shares)
+        return radii
