@@ -3,22 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtr
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, holds_scores
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.time_shift.noise import Noise
-from geomstats_hgpm.learning.time_shift.population import Population
-from geomstats_hgpm.learning.time_shift.posterior import (
-    sample_effects,
-    weighted_quantile,
-)
+from geomstats_hgpm.learning.time_shift.population import Population, PosteriorSample
+from geomstats_hgpm.learning.time_shift.posterior import sample_effects
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 STANDARD_TAIL = 0.025
 """Errors are measured by the half-width, or radius, that leaves two such tails out."""
+
+# Thousands of nodes are pooled into strata of probability, which are finer in the tails.
+_EDGES = np.r_[0.0, ndtr(np.linspace(-4.5, 4.5, 300)), 1.0]
+_SHARES = np.diff(_EDGES)
+_MIDDLE = len(_SHARES) // 2
 
 
 def expected_progress(population: Population, queries: Queries) -> Array:
@@ -43,7 +45,7 @@ def predict(population: Population, queries: Queries) -> Array:
         for sample in population.posterior_samples(queries.take(known)):
             center = np.einsum("nmk,nm->nk", sample.points, sample.weight)
             if is_exponential.any():
-                median = _median(np.moveaxis(sample.points, -1, 0), sample.weight)
+                median = _strata(sample)[..., _MIDDLE]
                 center = np.where(is_exponential, median.T, center)
             points[known[sample.rows]] = center
     return population.shaped(points)
@@ -76,12 +78,12 @@ def score_spread(population: Population, queries: Queries, tails: set[float]) ->
     median = np.empty((len(queries.times), *population.space.shape))
     half_widths = {tail: np.empty((2, *median.shape)) for tail in tails}
     for sample in population.posterior_samples(queries):
-        means = np.moveaxis(sample.points, -1, 0)
-        middle = _median(means, sample.weight)
+        means = _strata(sample)
+        middle = means[..., _MIDDLE]
         median[sample.rows] = middle.T
         for tail, halves in half_widths.items():
             lower, upper = (
-                _mixture_quantile(population.params.noise, means, sample.weight, each)
+                _mixture_quantile(population.params.noise, means, each)
                 for each in (tail, 1 - tail)
             )
             halves[:, sample.rows] = (middle - lower).T, (upper - middle).T
@@ -135,29 +137,31 @@ def point_scatter(population: Population, queries: Queries) -> Scatter:
     return Scatter(np.array(parts), params.noise.std[0] ** 2, observed_dim(geometry))
 
 
-def _median(values: Array, weight: Array) -> Array:
-    """Return the weighted median along the last axis, continuous in the weights."""
-    order = np.argsort(values, axis=-1)
-    weight = np.take_along_axis(np.broadcast_to(weight, values.shape), order, axis=-1)
-    # The mean over a thin band of probability: symmetric nodes would tie at one half.
-    band = np.clip(np.cumsum(weight, axis=-1), 0.495, 0.505)
-    share = np.diff(band, prepend=0.495, axis=-1) / 0.01
-    return (np.take_along_axis(values, order, axis=-1) * share).sum(axis=-1)
+def _strata(sample: PosteriorSample) -> Array:
+    """Return each stratum's mean score, shape=[n_scores, n, n_strata], in rising order."""
+    values = np.moveaxis(sample.points, -1, 0)
+    means = np.empty((*values.shape[:2], len(_SHARES)))
+    for score, row in np.ndindex(values.shape[:2]):
+        order = np.argsort(values[score, row])
+        ordered, weight = values[score, row, order], sample.weight[row, order]
+        below, integral = np.cumsum([weight, weight * ordered], axis=1)
+        at_edges = np.interp(_EDGES, np.r_[0.0, below], np.r_[0.0, integral])
+        means[score, row] = np.diff(at_edges) / _SHARES
+    return means
 
 
-def _mixture_quantile(
-    noise: Noise, means: Array, weight: Array, probability: float
-) -> Array:
-    """Return a quantile of the noise about weighted means, by Newton steps in a bracket."""
-    guess, reach = weighted_quantile(means, weight, probability), 9 * noise.std[:, None]
+def _mixture_quantile(noise: Noise, means: Array, probability: float) -> Array:
+    """Return a quantile of the noise about strata's means, by Newton steps in a bracket."""
+    guess = means[..., _EDGES[1:-1].searchsorted(probability)]
+    reach = 9 * noise.std[:, None]
     low, high = means.min(axis=-1) - reach, means.max(axis=-1) + reach
     for _ in range(100):
-        excess = (noise.cdf(guess[..., None], means) * weight).sum(-1) - probability
+        excess = noise.cdf(guess[..., None], means) @ _SHARES - probability
         settled = np.abs(excess) < 1e-5 * min(probability, 1 - probability)
         if settled.all():
             break
         low, high = np.where(excess < 0, guess, low), np.where(excess < 0, high, guess)
-        density = (noise.density(guess[..., None], means) * weight).sum(axis=-1)
+        density = noise.density(guess[..., None], means) @ _SHARES
         newton = guess - excess / density
         step = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
         guess = np.where(settled, guess, step)
