@@ -2,7 +2,9 @@
 
 from geomstats_hgpm.datasets.public import (
     PublicCohort,
+    fetch_berkeley,
     fetch_heart,
+    fetch_liver,
     fetch_paquid,
     fetch_rats,
     load_storms,
@@ -19,7 +21,9 @@ __all__ = [
     "PublicCohort",
     "SimulatedCohort",
     "VentricleTruth",
+    "fetch_berkeley",
     "fetch_heart",
+    "fetch_liver",
     "fetch_paquid",
     "fetch_rats",
     "load_storms",

@@ -20,12 +20,20 @@ _GITHUB = "https://raw.githubusercontent.com"
 _SOURCES = {
     "rats": f"{_GITHUB}/cran/shapes/450a6306f3516703147c784b6e3d63aa66c6c5fb/data",
     "paquid": f"{_GITHUB}/cran/lcmm/128b91446b20383ff5e65fe47f1a07bce3715242/data",
+    "berkeley": f"{_GITHUB}/cran/sitar/a3352e184b9350e68539fe8409d28287ce88b4e7/data",
+    "pbc2": f"{_GITHUB}/cran/JM/f00e607e886bc7a3fdd95cf95277c6ae6807349e/data",
     "heart": f"{_GITHUB}/UOA-Heart-Mechanics-Research/biv-me/"
     "d01024f8d824a7600cab3daf24b63d202f127d87/"
     "example/fitted-models/default/patient1/vtk",
 }
 _HEART_FRAMES = 25
 _PAQUID_SCORES = ("MMSE", "BVRT", "IST")
+_LIVER_TESTS = {
+    "serBilir": "bilirubin",
+    "albumin": "albumin",
+    "prothrombin": "prothrombin",
+}
+_LIVER_STATUSES = {"alive": 0, "transplanted": 1, "dead": 2}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,6 +134,78 @@ def fetch_paquid(cache: PathLike | None = None) -> PublicCohort:
     )
 
 
+def fetch_berkeley(cache: PathLike | None = None) -> PublicCohort:
+    """Fetch the heights of 136 children of the Berkeley study, from birth to age 21.
+
+    Parameters
+    ----------
+    cache : path, optional
+        As for `fetch_rats`.
+
+    Returns
+    -------
+    cohort : PublicCohort
+        ``points`` has shape=[4666, 1], in cm, for the visits at which height was
+        measured. ``time`` is age in years. The table also has ``sex``, which is "male"
+        or "female", and ``weight`` in kg.
+    """
+    visits = _read_r_data("berkeley", cache).dropna(subset="height", ignore_index=True)
+    table = {
+        "subject": visits["id"].astype(str),
+        "time": visits["age"],
+        "sex": visits["sex"].astype(str).map({"1": "male", "2": "female"}),
+        "weight": visits["weight"],
+    }
+    return PublicCohort(
+        pd.DataFrame(table),
+        visits[["height"]].to_numpy(float, copy=True),
+        names=("height",),
+        time_unit="years",
+        units={"height": "cm", "weight": "kg"},
+        credit="Berkeley Child Guidance Study, Tuddenham and Snyder (1954), in the R "
+        "package sitar.",
+        licence="GPL",
+    )
+
+
+def fetch_liver(cache: PathLike | None = None) -> PublicCohort:
+    """Fetch the blood tests and survival of 312 patients with primary biliary cirrhosis.
+
+    Parameters
+    ----------
+    cache : path, optional
+        As for `fetch_rats`.
+
+    Returns
+    -------
+    cohort : PublicCohort
+        ``points`` has shape=[1945, 3]: bilirubin, albumin and prothrombin time.
+        ``time`` is years since enrolment. Follow-up ends at ``years``, with a
+        ``status`` of 0 (censored), 1 (transplant) or 2 (death). The table also has
+        ``drug``, ``sex`` and ``age`` at enrolment.
+    """
+    visits = _read_r_data("pbc2", cache).reset_index(drop=True)
+    table = {
+        "subject": visits["id"].astype(str),
+        "time": visits["year"],
+        "years": visits["years"],
+        "status": visits["status"].astype(str).map(_LIVER_STATUSES),
+        "drug": visits["drug"].astype(str),
+        "sex": visits["sex"].astype(str),
+        "age": visits["age"],
+    }
+    return PublicCohort(
+        pd.DataFrame(table),
+        np.array(visits[list(_LIVER_TESTS)], dtype=float, order="C"),
+        names=tuple(_LIVER_TESTS.values()),
+        time_unit="years",
+        units={"bilirubin": "mg/dl", "albumin": "g/dl", "prothrombin": "s"},
+        credit="Mayo Clinic trial in primary biliary cirrhosis, Murtaugh et al. (1994), "
+        "in the R package JM.",
+        licence="GPL",
+    )
+
+
 def fetch_heart(cache: PathLike | None = None) -> PublicCohort:
     """Fetch one left ventricle over a cardiac cycle: 25 meshes of 1,572 vertices.
 
@@ -160,7 +240,11 @@ def checksums() -> dict[str, str]:
 
 def _read_r_data(dataset: str, cache: PathLike | None) -> Any:
     rdata = require("rdata", "datasets")
-    return rdata.read_rda(_fetch(dataset, f"{dataset}.rda", cache))[dataset]
+    classes = rdata.conversion.DEFAULT_CLASS_MAP
+    # A tibble is a data frame.
+    classes = {**classes, "tbl_df": classes["data.frame"]}
+    path = _fetch(dataset, f"{dataset}.rda", cache)
+    return rdata.read_rda(path, constructor_dict=classes)[dataset]
 
 
 def _fetch(dataset: str, name: str, cache: PathLike | None) -> str:

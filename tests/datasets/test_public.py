@@ -10,7 +10,9 @@ import pytest
 
 from geomstats_hgpm import read_cohort
 from geomstats_hgpm.datasets import (
+    fetch_berkeley,
     fetch_heart,
+    fetch_liver,
     fetch_paquid,
     fetch_rats,
     load_storms,
@@ -77,6 +79,25 @@ def test_a_seeded_cache_gives_the_published_data(
     pd.testing.assert_frame_equal(cohort.table, expected, check_dtype=False)
     assert cohort.credit
     assert cohort.licence
+
+
+def test_the_children_are_those_of_the_published_table(data_dir):
+    cohort = fetch_berkeley(data_dir / "r")
+    expected = pd.read_csv(data_dir / "scores" / "berkeley.csv")
+    np.testing.assert_allclose(cohort.points[:, 0], expected["height"])
+    np.testing.assert_allclose(cohort.table["time"], expected["time"])
+    np.testing.assert_array_equal(cohort.table["sex"] == "male", expected["sex"] == 1)
+
+
+def test_the_liver_patients_are_those_of_another_package(data_dir):
+    cohort = fetch_liver(data_dir / "r")
+    expected = pd.read_csv(data_dir / "scores" / "pbcseq.csv")
+    np.testing.assert_allclose(cohort.points, expected[["bili", "albumin", "protime"]])
+    np.testing.assert_allclose(
+        cohort.table[["time", "years", "status"]],
+        expected[["time", "fuyears", "status"]],
+        rtol=1e-4,
+    )
 
 
 def test_a_download_replaces_an_altered_copy_and_is_kept(data_dir, tmp_path, served):
