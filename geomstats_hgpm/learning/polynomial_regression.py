@@ -6,7 +6,7 @@ geodesic distances (eq. 1, 2, 4 and 5 of Han et al., IPMI 2023).
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
@@ -31,8 +31,16 @@ from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.bases import Harmonics, Monomials, Splines, first_dependent
 from geomstats_hgpm.design.time import TimeDesign
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning.scoring import explained, r_squared
-from geomstats_hgpm.numerics.least_squares import MAX_ITER, TOLERANCE, fit_regressions
+from geomstats_hgpm.numerics.least_squares import (
+    MAX_ITER,
+    TOLERANCE,
+    Regressions,
+    fit_mean,
+    fit_regressions,
+)
+from geomstats_hgpm.numerics.robust import LOSSES, minimize_huber
 
 
 def check_predictors(X: Any) -> Array:
@@ -151,6 +159,10 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         splines that repeat.
     n_time_knots : int
         The splines' knots, both ends included.
+    loss : {"squared", "huber"}
+        Huber's loss grows linearly beyond a radius that follows from the median
+        distance, so that far points count for less. ``error_`` and R² still measure
+        squared distances.
 
     Attributes
     ----------
@@ -166,7 +178,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
     mean_ : float or ndarray
         The origin of the predictors.
     error_ : float
-        The weighted sum of squared distances at the minimum.
+        The weighted sum of squared distances to the fit.
     training_score_ : float
         R² on the training data.
     reference_ : ndarray or None
@@ -208,6 +220,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         time_basis: str = "polynomial",
         period: float | None = None,
         n_time_knots: int = 5,
+        loss: str = "squared",
     ) -> None:
         # The parent's constructor sets fitted attributes and cannot be pickled.
         self.space = space
@@ -218,6 +231,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         self.time_basis = time_basis
         self.period = period
         self.n_time_knots = n_time_knots
+        self.loss = loss
 
     def set(self, **kwargs: Any) -> "GeodesicPolynomialRegression":
         """Set ``max_iter`` or ``tol``, as on geomstats' estimators.
@@ -250,6 +264,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         -------
         self : GeodesicPolynomialRegression
         """
+        check_choice("loss", self.loss, LOSSES)
         geometry, values = geometry_of(self.space), check_predictors(X)
         check_row_order(X, y)
         weights = _check_weights(weights, len(values))
@@ -258,9 +273,7 @@ class GeodesicPolynomialRegression(GeodesicRegression):
         terms = design.transform(values)
         points = observations.take()
 
-        fit = fit_regressions(
-            geometry, terms[None], points[None], weights[None], self.max_iter, self.tol
-        )
+        fit = self._minimize(geometry, terms, points, weights)
 
         error = float(weights @ fit.squared_dist[0])
         floor = weights.sum() * geometry.resolution(points) ** 2
@@ -289,6 +302,36 @@ class GeodesicPolynomialRegression(GeodesicRegression):
                 stacklevel=2,
             )
         return self
+
+    def _minimize(
+        self, geometry: Geometry, terms: Array, points: Array, weights: Array
+    ) -> Regressions:
+        """Minimise the loss, in the span of the points."""
+        span, used = geometry.span(points[None]), weights > 0
+
+        def solve(shares: Array) -> tuple[Regressions, Array]:
+            reweighted = weights.copy()
+            reweighted[used] *= shares
+            fit = fit_regressions(
+                span.geometry,
+                terms[None],
+                span.points,
+                reweighted[None],
+                self.max_iter,
+                self.tol,
+            )
+            return fit, fit.squared_dist[0, used]
+
+        if self.loss == "squared":
+            fit, _ = solve(np.ones(used.sum()))
+        else:
+            found = minimize_huber(solve, used.sum(), geometry.observed_dim)
+            fit = replace(
+                found.fit,
+                total=fit_mean(span.geometry, span.points[0], weights).total,
+                converged=found.fit.converged & found.converged,
+            )
+        return replace(fit, polynomial=span.lift(fit.polynomial))
 
     def _learn_terms(
         self, values: Array, weights: Array, columns: Any

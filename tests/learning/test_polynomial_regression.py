@@ -20,6 +20,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import PolynomialFeatures
+from statsmodels.robust.robust_linear_model import RLM
 
 from geomstats_hgpm import GeodesicPolynomialRegression as Regression
 from geomstats_hgpm import (
@@ -314,6 +315,33 @@ def test_a_basis_that_cannot_work_is_refused(settings, n_predictors, message):
     values = np.random.default_rng(0).random((20, n_predictors))
     with pytest.raises(ValueError, match=message):
         Regression(Euclidean(1), **settings).fit(values, values[:, 0])
+
+
+def test_hubers_loss_in_flat_space_is_statsmodels_robust_fit():
+    rng, times = np.random.default_rng(0), np.linspace(-1, 1, 200)
+    values = 2 * times + 0.1 * rng.standard_t(2, 200) + 3 * (times > 0.95)
+    peer = RLM(values, np.vander(times, 2)).fit().params
+    model = Regression(Euclidean(1), loss="huber").fit(times, values)
+    assert_allclose([model.coef_.item(), model.intercept_.item()], peer, atol=5e-4)
+    assert abs(Regression(Euclidean(1)).fit(times, values).coef_.item() - peer[0]) > 0.1
+    assert_allclose(model.training_score_, model.score(times, values))
+
+
+def test_hubers_loss_resists_far_shapes_and_ignores_rows_of_no_weight():
+    space, times = KendallShapeSpace(80, 2), np.linspace(-1, 1, 15)
+    truth, shapes = (noisy_curve(space, times, noise=noise) for noise in (0, 0.01))
+    shapes[::5] = noisy_curve(space, times, noise=0.15)[::5]
+    plain, robust = (
+        Regression(space, 2, loss=loss).fit(times, shapes)
+        for loss in ("squared", "huber")
+    )
+    misses = [
+        space.metric.dist(fit.predict(times), truth).mean() for fit in (plain, robust)
+    ]
+    assert misses[1] < misses[0] / 3
+    weighted = clone(robust).fit(times, shapes, weights=times < 0.5)
+    subset = clone(robust).fit(times[times < 0.5], shapes[times < 0.5])
+    assert_allclose(weighted.coef_, subset.coef_, atol=1e-6)
 
 
 SHAPES = noisy_curve(KendallShapeSpace(5, 3), TIMES)
