@@ -284,3 +284,40 @@ class Calibration:
             [np.interp(horizons, self.horizons, column) for column in at_knots]
         )
         return np.where(np.isinf(horizons)[:, None], self.unseen.quantile(tail), known)
+
+
+@saved_as("extrapolation errors")
+@dataclass(frozen=True)
+class Extrapolation:
+    """The errors at last visits, of a population that was fitted without any of them.
+
+    A population has seen the visits that `Calibration` forecasts, so their errors are too
+    small for times after the cohort's follow-up.
+
+    Attributes
+    ----------
+    start, step : float
+        The mean time of the last visits, and their mean horizon.
+    errors : ErrorQuantiles
+    """
+
+    start: float
+    step: float
+    errors: ErrorQuantiles
+
+    def widen(self, quantiles: Array, tail: float, times: Array) -> Array:
+        """Raise a calibration's quantiles to these, one step after `start`.
+
+        Parameters
+        ----------
+        quantiles : array, shape=[n, n_columns]
+        tail : float
+        times : array, shape=[n]
+
+        Returns
+        -------
+        quantiles : array, shape=[n, n_columns]
+            The rise continues for a second step. Further on, the data say nothing.
+        """
+        steps = ((times - self.start) / self.step).clip(0, 2)[:, None]
+        return quantiles + steps * np.fmax(self.errors.quantile(tail) - quantiles, 0)

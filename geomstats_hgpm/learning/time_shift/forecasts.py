@@ -12,7 +12,7 @@ from scipy.special import ndtri, stdtrit
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.learning.calibration import Forecast, horizons
-from geomstats_hgpm.learning.time_shift.assessment import observed_rows
+from geomstats_hgpm.learning.time_shift.backtesting import observed_rows
 from geomstats_hgpm.learning.time_shift.doubt import population_variance
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
@@ -52,7 +52,8 @@ def _forecast_scores(
     def half_widths(tail: float) -> Array:
         return np.hypot(spread.half_widths[tail].clip(min=0), ndtri(tail) * doubt**0.5)
 
-    multiples = assessment.quantile(tail, ahead, 2 * doubt.shape[1])
+    multiples = assessment.quantile(tail, ahead, queries.times)
+    multiples = np.broadcast_to(multiples, (len(ahead), 2 * doubt.shape[1]))
     down, up = np.fmax(
         _student_factor(fit, tail) * half_widths(tail),
         np.stack(np.hsplit(multiples, 2)) * half_widths(STANDARD_TAIL),
@@ -70,7 +71,7 @@ def _forecast_points(
     population, geometry = fit.population, fit.geometry
     center, own = predict(population, queries), point_scatter(population, queries)
     scatter = _with_doubt(fit, own, queries.times, doubt[:, 0])
-    multiples = fit.assessment.quantile(2 * tail, ahead, 1)[:, 0]
+    multiples = fit.assessment.quantile(2 * tail, ahead, queries.times)[:, 0]
     calibrated = multiples * scatter.radius(2 * STANDARD_TAIL)
     student = replace(
         scatter, subject=scatter.subject * _student_factor(fit, tail) ** 2

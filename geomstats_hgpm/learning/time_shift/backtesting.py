@@ -1,0 +1,146 @@
+"""The time-shift model's errors when it forecasts its own cohort."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.geometry.charts import holds_scores
+from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning.calibration import (
+    MIN_ERRORS,
+    Backtest,
+    Calibration,
+    ErrorQuantiles,
+    Extrapolation,
+    backtests,
+)
+from geomstats_hgpm.learning.time_shift.fitting import Search
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.points import (
+    PointPopulation,
+    fit_point_population,
+)
+from geomstats_hgpm.learning.time_shift.population import Population, Problem
+from geomstats_hgpm.learning.time_shift.posterior import Posterior
+from geomstats_hgpm.learning.time_shift.predictive import (
+    STANDARD_TAIL,
+    point_scatter,
+    predict,
+    score_spread,
+)
+from geomstats_hgpm.learning.time_shift.scores import fit_score_population
+from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
+
+
+def observed_rows(panel: Panel) -> Array:
+    """Return the visits at which anything was measured."""
+    return np.flatnonzero(~np.isnan(panel.scores).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Backtester:
+    """A population with the cohort that it was fitted to.
+
+    Attributes
+    ----------
+    population : Population
+    subjects : SubjectPosteriors
+    points : array, shape=[n_visits, *space.shape]
+        Of the visits in the subjects' panel, aligned.
+    search : Search
+    """
+
+    population: Population
+    subjects: SubjectPosteriors
+    points: Array
+    search: Search
+
+    def calibrate(self) -> Calibration:
+        """Forecast later visits from earlier ones, with the population as it is."""
+        tests, population, errors = self._tests(), self.population, []
+        for test in tests:
+            if len(test.history):
+                known = population.infer(*self._history(test), self.search)[:2]
+                queries = self._queries(test, *known)
+            else:
+                queries = self._unseen(test)
+            errors.append(_errors(population, queries, self.points[test.targets]))
+        return Calibration.learn(tests, errors)
+
+    def extrapolate(self) -> Extrapolation | None:
+        """Forecast the last visits by a fit to the others, if those allow one."""
+        test, earlier = self._tests()[0], self.population
+        sample, panel = self._history(test)
+        if np.count_nonzero(panel.counts > 1) < MIN_ERRORS:
+            return None
+        n_sources, solve = len(earlier.description.source_std), fit_score_population
+        structure = replace(earlier.params.structure, n_sources=n_sources)
+        if isinstance(earlier, PointPopulation):
+            earlier, solve = replace(earlier, reference=None), fit_point_population
+        search = replace(self.search, fixed_position=False)
+        problem = Problem(earlier.space, sample, panel, structure, None, search, False)
+        try:
+            found = solve(problem, earlier)
+        except ValueError:
+            # A score or a covariate can be constant once the last visits are gone.
+            return None
+        queries = self._queries(test, found.panel, found.posterior)
+        errors = _errors(found.population, queries, self.points[test.targets])
+        return Extrapolation(
+            queries.times.mean(), test.horizons.mean(), ErrorQuantiles.learn(errors)
+        )
+
+    def _tests(self) -> list[Backtest]:
+        panel, key = self.subjects.panel, self.subjects.posterior.log_likelihood
+        rows = observed_rows(panel)
+        return [
+            replace(test, history=rows[test.history], targets=rows[test.targets])
+            for test in backtests(panel.codes[rows], panel.times[rows], key)
+        ]
+
+    def _history(self, test: Backtest) -> tuple[Sample, Panel]:
+        panel, rows = self.subjects.panel, test.history
+        asked, codes = np.unique(panel.codes[rows], return_inverse=True)
+        visits = Visits(pd.Index(asked), codes, panel.times[rows])
+        seen = Observations(geometry_of(self.population.space), self.points[rows])
+        return (
+            Sample(visits, pd.DataFrame(index=visits.labels), seen),
+            Panel(
+                codes, visits.times, np.empty((len(rows), 0)), panel.covariates[asked]
+            ),
+        )
+
+    def _queries(self, test: Backtest, history: Panel, posterior: Posterior) -> Queries:
+        panel = self.subjects.panel
+        asked, codes = np.unique(panel.codes[test.targets], return_inverse=True)
+        known = SubjectPosteriors(pd.Index(asked), history, posterior)
+        return Queries(
+            known, codes, panel.times[test.targets], np.zeros(len(codes), bool)
+        )
+
+    def _unseen(self, test: Backtest) -> Queries:
+        panel = self.subjects.panel
+        terms = panel.covariates[panel.codes[test.targets]]
+        terms, kinds = np.unique(terms, axis=0, return_inverse=True)
+        new = SubjectPosteriors(
+            pd.RangeIndex(len(terms)), *self.population.prior(terms)
+        )
+        is_new = np.ones(len(test.targets), bool)
+        return Queries(new, kinds.ravel(), panel.times[test.targets], is_new)
+
+
+def _errors(population: Population, queries: Queries, actual: Array) -> Array:
+    """Return the errors in units of the model's own spread, a column for each tail."""
+    if holds_scores(population.space):
+        spread = score_spread(population, queries, {STANDARD_TAIL})
+        (down, up), error = spread.half_widths[STANDARD_TAIL], actual - spread.median
+        return np.hstack([-error / down, error / up])
+    geometry = geometry_of(population.space)
+    distances = np.sqrt(geometry.squared_dist(predict(population, queries), actual))
+    radius = point_scatter(population, queries).radius(2 * STANDARD_TAIL)
+    return (distances / radius)[:, None]
