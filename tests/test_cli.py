@@ -1,12 +1,15 @@
+import re
 import shlex
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from geomstats.geometry.euclidean import Euclidean
+from matplotlib.figure import Figure
 
 from geomstats_hgpm import (
     HierarchicalGeodesicPolynomialModel,
@@ -19,8 +22,6 @@ from geomstats_hgpm.datasets import GRADES, make_ventricles
 
 EXTRAS = [
     "jinja2",
-    "plotly",
-    "plotly.offline",
     "pyvista",
     "openpyxl",
     "pooch",
@@ -33,6 +34,8 @@ QUICK = "--n-permutations 19 --n-resamples 19 --n-folds 2 --n-times 3"
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Figures are still laid out; tests/visualization holds their files.
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
     def run(line, status=0):
         assert main(shlex.split(line)) == status, capsys.readouterr().err
@@ -182,6 +185,68 @@ def test_a_published_model_predicts_the_population_and_names_nobody(run, tmp_pat
     assert "exists already" in run("without-subjects model.hgpm public.hgpm", 1).err
 
 
+def test_a_study_without_times_gets_geomorphs_tests_and_is_predicted(run, data_dir):
+    table = shlex.quote(str(data_dir / "landmarks/plethodon.csv"))
+    run(
+        f"fit {table} --covariates species site --interactions Species:Site {QUICK} --out fit"
+    )
+    tests = pd.read_csv("fit/tables/tests.csv", index_col="term")["statistic"]
+    np.testing.assert_allclose(
+        tests[["species", "site", "species:site"]], [14.544, 32.0, 15.352], 0.01
+    )
+    page = Path("fit/report.html").read_text("utf-8")
+    assert (
+        "Interaction of species and site: clear" in page
+        and "Change over time" not in page
+    )
+    assert (
+        run("predict fit --set species Jord --set site Allo Symp").out.count("\n") == 25
+    )
+    assert "has no time" in run("predict fit --times 0", status=1).err
+
+
+def test_a_dose_by_visit_in_families_is_recovered_despite_a_typing_error(run):
+    rng = np.random.default_rng(0)
+    subject, week = np.divmod(np.arange(160), 4)
+    dose, family = rng.choice([0, 10], 160), subject // 4
+    level = (
+        20 + week - 0.5 * dose + rng.normal(0, 2, 10)[family] + rng.normal(0, 0.1, 160)
+    )
+    table = pd.DataFrame(
+        {
+            "id": subject,
+            "week": week,
+            "Family": family,
+            "dose (mg)": dose,
+            "level (g/l)": level,
+        }
+    )
+    table.loc[5, "level (g/l)"] *= 1000
+    table.to_csv("trial.csv", index=False)
+    line = "fit trial.csv --time week --scores level --visit-covariates dose --cluster family"
+    assert "--suspects 'keep'" in run(f"{line} {QUICK} --alpha 0.1 --out fit").err
+    page = Path("fit/report.html").read_text("utf-8")
+    assert "40 subjects in 10 groups by Family, seen at 159 visits from 0 weeks" in page
+    assert float(re.search("level is (.*?) g/l lower", page)[1]) == pytest.approx(
+        5, 0.02
+    )
+    assert "subject 1 at 1 weeks has a value far" in page
+    assert len(pd.read_csv("fit/tables/clusters.csv")) == 10
+    rows = run("predict fit --times 1 --set dose 0 10").out.splitlines()[1:]
+    assert np.diff([float(row.split()[-1]) for row in rows]) == pytest.approx(-5, 0.02)
+    assert "fitted as they are" in run(f"{line} --suspects keep").err
+
+
+def test_a_code_for_missing_is_refused_in_the_words_of_an_option(run, scores):
+    scores["MMSE"] = scores["MMSE"].round().clip(0, 30).mask(scores.index == 3, 999)
+    scores.to_csv("coded.csv", index=False)
+    assert "--missing 999" in run("fit coded.csv --scores MMSE", status=1).err
+    assert re.search(
+        "Visits +149",
+        run("time-shift coded.csv --scores MMSE --high 30 --missing 999").out,
+    )
+
+
 def test_numbers_can_be_categories(run, scores):
     assert (
         "site[2]"
@@ -201,6 +266,7 @@ def test_numbers_can_be_categories(run, scores):
         ("fit shapes.csv --covariates time", "--covariate-visit 'first'"),
         ("fit shapes.csv --degree 4", "Lower the degree"),
         ("fit shapes.csv --space logistic", "The table holds shapes"),
+        ("fit shapes.csv --links 1 99 --out results", "--links names '99'"),
         ("fit shapes.csv --high 3", "bound logistic scores"),
         ("fit shapes.csv --where RVF 9", "No row has RVF 9"),
         ("fit shapes.csv --ordinal TRS 0 1", "Add it to --covariates"),
@@ -246,7 +312,7 @@ def test_a_usage_error_is_one_line(capsys, line):
             "fit",
             "running/running.csv",
             f"--time phase --where speed 3.5 --covariates mass {QUICK}",
-            ["figures/map_mass.pdf", "tables/tests_of_covariates.csv", "L.ASIS"],
+            ["figures/map_mass.pdf", "tables/tests.csv", ".Heel."],
         ),
         (
             "time-shift",

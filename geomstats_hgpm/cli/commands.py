@@ -101,9 +101,9 @@ def _output(given: Given) -> Given:
     )
 
 
-def _check_output(given: Given) -> None:
+def _check_output(given: Given, cohort: io.Cohort | None = None) -> None:
     if "out" in given:
-        check_results(given["out"], **_output(given))
+        check_results(given["out"], cohort, **_output(given))
     elif idle := sorted(set(_output(given)) - {"progress", "n_jobs", "random_state"}):
         raise ValueError(f"{option_names()[idle[0]]} has no effect without --out.")
 
@@ -129,6 +129,7 @@ def _fit_table(kind: type[CohortModel], for_scores: str, given: Given) -> None:
         cohort, **_keywords(choose_space, given), for_scores=for_scores
     )
     model, cohort = specify(kind, space, cohort, given)
+    _check_output(given, cohort)
     _fit_and_write(model, _load(cohort, given), given, Path(given["table"]).name)
 
 

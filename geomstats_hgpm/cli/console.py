@@ -5,6 +5,7 @@ import sys
 
 from geomstats_hgpm.cli.parser import PROGRAM, option_names
 
+_LIST = re.compile(r"(?<![\w'\"/-])([a-z_]+)=\[([^\[\]]*)\]")
 _KEYWORD = re.compile(r"(?<![\w'\"/-])([a-z][a-z_0-9]*)=(True|False|(?=[-'\w\[]))?")
 
 
@@ -21,11 +22,16 @@ def show_progress(text: str) -> None:
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """Print a warning as one line, without its place in the code."""
-    print(f"{PROGRAM}: warning:", *str(message).split(), file=sys.stderr)
+    print(f"{PROGRAM}: warning: {_in_options(str(message))}", file=sys.stderr)
 
 
 def show_error(error: Exception) -> None:
-    """Print an error as one line, with the library's keywords spelt as options."""
+    """Print an error as one line."""
+    print(f"{PROGRAM}: error: {_in_options(str(error))}", file=sys.stderr)
+
+
+def _in_options(text: str) -> str:
+    """Flatten a message of the library, and spell its keywords as options."""
     options = option_names()
 
     def as_option(match: re.Match[str]) -> str:
@@ -34,6 +40,12 @@ def show_error(error: Exception) -> None:
             options[keyword] + " " * (value == "") if keyword in options else match[0]
         )
 
-    text = re.sub(r"LogisticSpace\((low=\w+), (high=\w+)\)", r"\1 \2", str(error))
+    def as_words(match: re.Match[str]) -> str:
+        if match[1] not in options:
+            return match[0]
+        return " ".join([options[match[1]], *filter(None, match[2].split(", "))])
+
+    text = re.sub(r"LogisticSpace\((low=\w+), (high=\w+)\)", r"\1 \2", text)
+    text = _LIST.sub(as_words, text)
     text = _KEYWORD.sub(as_option, re.sub(r"^X (?=has |holds )", "The table ", text))
-    print(f"{PROGRAM}: error:", *text.split(), file=sys.stderr)
+    return " ".join(text.split())

@@ -10,8 +10,8 @@ from geomstats_hgpm import __version__
 PROGRAM = "geomstats-hgpm"
 
 _TABLE = (
-    "a .csv, .tsv or .xlsx table with subject and time columns, and with mesh files, "
-    "landmark coordinates or scores"
+    "a table (CSV, Excel, Stata, SPSS, SAS or Parquet) with subject and time columns, "
+    "and with mesh files, landmark coordinates or scores"
 )
 _SPACES = ("procrustes", "kendall", "logistic", "euclidean")
 _OPERANDS = {"demo": "", "predict": "MODEL [TABLE] ", "without-subjects": "MODEL FILE "}
@@ -47,18 +47,49 @@ def _jobs(text: str) -> int:
 
 def _add_reading(parser: _Parser) -> None:
     add = parser.add_argument_group("reading tables").add_argument
-    for role in ("subject", "time", "file", "landmark"):
+    for role in ("subject", "time", "landmark"):
         add(
             f"--{role}",
             metavar="COLUMN",
             help=f"the {role} column, if its name is unusual",
         )
+    add(
+        "--file",
+        nargs="+",
+        metavar="COLUMN",
+        help="the column of shape files; several make one shape",
+    )
     add("--coordinates", nargs="+", metavar="COLUMN", help="the axes beside --landmark")
     add("--scores", nargs="+", metavar="COLUMN", help="the columns of scores")
     add(
         "--cross-sectional",
         action="store_true",
         help="the table has no time column, or no subject column",
+    )
+    add(
+        "--covariate-table",
+        metavar="TABLE",
+        help="a second table, or sheet, of covariates by subject",
+    )
+    add("--time-unit", metavar="UNIT", help="such as years, if no header states it")
+    add("--length-unit", metavar="UNIT", help="such as mm, if no file states it")
+    add(
+        "--missing",
+        nargs="*",
+        metavar="CODE",
+        help="codes for a missing value; with none, every number is taken as measured",
+    )
+    add(
+        "--leave-out",
+        nargs="+",
+        metavar="LANDMARK",
+        help="landmarks to drop, by label or number from 1",
+    )
+    add(
+        "--dim",
+        type=int,
+        choices=[2, 3],
+        help="of MorphoJ's RawCoord columns, where in doubt",
     )
     add("--sheet", help="the sheet of a workbook")
     add(
@@ -104,6 +135,11 @@ def _add_cohort(
             f"a bound of logistic scores, for all or for each (default: {default})"
         )
         model(f"--{bound}", nargs="+", type=float, metavar="BOUND", help=meaning)
+    model(
+        "--suspects",
+        choices=["exclude", "keep"],
+        help="what becomes of grossly wrong visits (default: exclude)",
+    )
     add = parser.add_argument_group("covariates").add_argument
     add(
         "--covariates",
@@ -144,7 +180,14 @@ def _add_report(parser: _Parser, resamples: bool) -> None:
         metavar="N",
         help="times at which a trajectory is shown (default: 21)",
     )
-    add("--alpha", type=float, help="the level of maps and bands (default: 0.05)")
+    add("--alpha", type=float, help="the level of tests and bands (default: 0.05)")
+    add(
+        "--links",
+        nargs="+",
+        action="append",
+        metavar="LANDMARK",
+        help="join these landmarks in turn, by label or number from 1; may be repeated",
+    )
     if not resamples:
         return
     for name, meaning, default in [
@@ -177,6 +220,19 @@ def _add_fit(parser: _Parser) -> None:
         choices=["auto", "two-stage", "mixed"],
         help="default: two-stage if all subjects share many times, else mixed",
     )
+    add(
+        "--interactions",
+        nargs="+",
+        metavar="A:B",
+        help="covariates whose effects depend on each other",
+    )
+    add(
+        "--visit-covariates",
+        nargs="+",
+        metavar="COLUMN",
+        help="columns that vary within a subject; 'size' is log centroid size",
+    )
+    add("--cluster", metavar="COLUMN", help="a level above subjects, such as family")
     add("--size", dest="include_size", action="store_true", help="model size too")
     add(
         "--time-basis",

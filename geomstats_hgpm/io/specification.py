@@ -12,13 +12,14 @@ from geomstats.geometry.manifold import Manifold
 from geomstats.geometry.positive_reals import PositiveReals
 
 from geomstats_hgpm.data.cohort import Cohort
+from geomstats_hgpm.data.columns import SIZE
 from geomstats_hgpm.geometry.logistic import LogisticSpace
 from geomstats_hgpm.geometry.shape_spaces import KendallShapeSpace, ProcrustesShapeSpace
-from geomstats_hgpm.io.tables.columns import find_column
+from geomstats_hgpm.io.tables.columns import candidates, find_column
 from geomstats_hgpm.learning.cohort_model import Model
 
 _SHAPE_SPACES = {"procrustes": ProcrustesShapeSpace, "kendall": KendallShapeSpace}
-_LISTS_OF_COVARIATES = ("covariates", "tangent_covariates")
+_LISTS_OF_COVARIATES = ("covariates", "tangent_covariates", "visit_covariates")
 
 
 def choose_space(
@@ -81,7 +82,8 @@ def named_columns(typed: Mapping[str, Any]) -> list[str]:
     -------
     names : list of str
     """
-    return [word for key in _LISTS_OF_COVARIATES for word in typed.get(key, [])]
+    words = [word for key in _LISTS_OF_COVARIATES for word in typed.get(key, [])]
+    return [*words, typed["cluster"]] if "cluster" in typed else words
 
 
 def specify(
@@ -100,7 +102,7 @@ def specify(
         The model's keywords; others are passed over. The case and spacing of columns'
         names do not matter. ``ordinal`` has a list for each graded column: its name,
         then its grades in order or as "grade=number". ``categorical`` lists numeric
-        columns that are categories.
+        columns that are categories. An interaction is written "a:b".
 
     Returns
     -------
@@ -109,9 +111,24 @@ def specify(
         With those columns as categories.
     """
     table = cohort.table
-    # The reader has renamed the subject and time columns.
-    keywords = set(signature(kind).parameters) - {"space", "subject", "time"}
-    settings = {key: typed[key] for key in keywords & set(typed)}
+    settings = {key: typed[key] for key in signature(kind).parameters if key in typed}
+    # The reader has renamed the subject and time columns, where there are any.
+    settings |= {role: role if role in table else None for role in ("subject", "time")}
+    if "cluster" in settings:
+        settings["cluster"] = find_column(table, settings["cluster"])
+    if "interactions" in settings:
+        settings["interactions"] = [
+            tuple(
+                _find_columns(
+                    table,
+                    [
+                        "time" if word == typed.get("time") else word
+                        for word in words.split(":")
+                    ],
+                )
+            )
+            for words in settings["interactions"]
+        ]
     for key in set(_LISTS_OF_COVARIATES) & set(settings):
         settings[key] = _find_columns(table, settings[key])
     graded = {
@@ -150,7 +167,9 @@ def parse_value(text: str) -> bool | float | str:
 
 
 def _find_columns(table: pd.DataFrame, words: Iterable[str]) -> list[str]:
-    return [find_column(table, word) for word in words]
+    # With no such column, the model measures size itself.
+    columns = [*table, *([] if candidates(list(table), SIZE) else [SIZE])]
+    return [find_column(columns, word) for word in words]
 
 
 def _grades(column: pd.Series, words: list[str]) -> dict[Any, float]:

@@ -1,8 +1,10 @@
 """Values of the covariates at which a model is worth showing."""
 
 import warnings
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import product
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,11 @@ from geomstats_hgpm.design.covariates import Covariate
 from geomstats_hgpm.design.extrapolation import ExtrapolationWarning
 from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.visualization.style import show
+
+Profile: TypeAlias = dict[Hashable, Any]
+"""A value for each covariate."""
+Values: TypeAlias = "Mapping[Hashable, pd.Series] | pd.DataFrame"
+"""The observed values of each covariate."""
 
 TYPICAL = "typical subject"
 _MOST_LEVELS = 8
@@ -65,7 +72,7 @@ def membership(model: CohortModel, values: pd.Series, shown: list[Any]) -> Array
     return nearest & (gaps <= reach * (1 + 1e-9))
 
 
-def typical(model: CohortModel, covariates: pd.DataFrame) -> dict[Hashable, Any]:
+def typical(model: CohortModel, covariates: Values) -> Profile:
     """Return the median of each covariate, or its commonest category."""
     profile = {}
     for name, values in covariates.items():
@@ -87,27 +94,39 @@ def contrasting(model: CohortModel, values: pd.Series) -> list[Any]:
 
 
 def varying(
-    model: CohortModel, covariates: pd.DataFrame, name: Hashable
-) -> dict[str, dict[Hashable, Any]]:
-    """Return the typical subject at each contrasting value of one covariate."""
-    usual, values = typical(model, covariates), contrasting(model, covariates[name])
-    texts = [show(value) for value in values]
+    model: CohortModel, covariates: Values, *names: Hashable
+) -> dict[str, Profile]:
+    """Return the typical subject at each contrasting value of one or more covariates."""
+    usual = typical(model, covariates)
+    choices = [_labelled(model, covariates[name]).items() for name in names]
+    profiles = {}
+    for chosen in product(*choices):
+        own = {name: value for name, (_, value) in zip(names, chosen, strict=True)}
+        profiles[", ".join(label for label, _ in chosen)] = usual | own
+    return profiles
+
+
+def _labelled(model: CohortModel, observed: pd.Series) -> dict[str, Any]:
+    values = contrasting(model, observed)
+    texts = [
+        f"{value:.4g}"
+        if isinstance(value, float) and abs(value) < 1000
+        else show(value)
+        for value in values
+    ]
     if len(set(texts)) < len(texts):
         texts = [repr(value) for value in values]
     return {
-        f"{name} = {text}": usual | {name: value}
+        f"{observed.name} = {text}": value
         for text, value in zip(texts, values, strict=True)
     }
 
 
-def default_profiles(
-    model: CohortModel, covariates: pd.DataFrame
-) -> dict[str, dict[Hashable, Any]]:
-    """Return the typical subject, and the same with each covariate changed in turn."""
-    profiles = {TYPICAL: typical(model, covariates)}
-    for name in covariates:
-        profiles |= varying(model, covariates, name)
-    return profiles
+def supported_span(model: CohortModel, times: Array) -> tuple[float, float]:
+    """Return the part of some times' range in which the population can be trusted."""
+    start, end = getattr(model, "time_span_", None) or (-np.inf, np.inf)
+    first, last = np.clip([times.min(), times.max()], start, end)
+    return first, last
 
 
 def rows_at(
@@ -118,6 +137,14 @@ def rows_at(
     if model.columns.time is not None:
         rows[model.columns.time] = times
     return rows
+
+
+@contextmanager
+def extrapolating() -> Iterator[None]:
+    """Silence warnings of extrapolation, for a caller that marks it in its own way."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ExtrapolationWarning)
+        yield
 
 
 def population(model: CohortModel, rows: pd.DataFrame) -> tuple[Array, bool]:

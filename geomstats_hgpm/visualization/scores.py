@@ -16,7 +16,7 @@ from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
-from geomstats_hgpm.visualization.profiles import rows_at
+from geomstats_hgpm.visualization.profiles import rows_at, supported_span
 from geomstats_hgpm.visualization.style import (
     BLUE,
     COLORMAP,
@@ -63,8 +63,9 @@ def plot_scores(
     -------
     ax : Axes
     """
-    visits, place = model.columns.visits(X), _place(model, score)
-    values = _observed(y, place, len(X))
+    place = _place(model, score)
+    X, values = _sound(model, X, y, place)
+    visits = model.columns.visits(X)
     times = model.reparametrized_time(X) if reparametrized else visits.times
     ax = axes_for(ax)
     subjects = _draw_subjects(ax, visits.codes, times, values, BLUE)
@@ -93,6 +94,8 @@ def plot_profiles(
 ) -> Axes:
     """Draw the population's curve for some covariate profiles, over the subjects.
 
+    The curves span the times that the data support. With no times, they are dots.
+
     Parameters
     ----------
     model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
@@ -111,17 +114,27 @@ def plot_profiles(
     -------
     ax : Axes
     """
+    X, values = _sound(model, X, y, score)
     ax, visits = axes_for(ax), model.columns.visits(X)
-    values = _observed(y, score, len(X))
+    ax.set_ylabel(literal(label))
+    if not np.ptp(visits.times):
+        tables = {
+            name: rows_at(model, each, visits.times[:1])
+            for name, each in profiles.items()
+        }
+        means = {
+            name: np.ravel(model.predict(rows, "population"))[score]
+            for name, rows in tables.items()
+        }
+        return _draw_means(ax, means, values)
     subjects = _draw_subjects(ax, visits.codes, visits.times, values, "#8C8C8C")
     entries = {"Subjects": subjects}
-    steps = np.linspace(visits.times.min(), visits.times.max(), _N_STEPS)
+    steps = np.linspace(*supported_span(model, visits.times), _N_STEPS)
     for index, (name, profile) in enumerate(profiles.items()):
         points = model.predict(rows_at(model, profile, steps), level="population")
         curve, style = points.reshape(_N_STEPS, -1)[:, score], series_style(index)
         (entries[name],) = ax.plot(steps, curve, lw=2, ms=4, markevery=0.2, **style)
     label_time(ax)
-    ax.set_ylabel(literal(label))
     add_legend(ax, entries, loc="best")
     return ax
 
@@ -200,12 +213,14 @@ def plot_forecast(
     -------
     ax : Axes
     """
-    visits, place = model.columns.visits(X), _place(model, score)
+    place = _place(model, score)
+    X, values = _sound(model, X, y, place)
+    visits = model.columns.visits(X)
     if subject not in visits.labels:
         raise ValueError(f"X has no rows of subject {quote(subject)}.")
     rows = np.flatnonzero(visits.codes == visits.labels.get_loc(subject))
     rows = rows[np.argsort(visits.times[rows])]
-    times, values = visits.times[rows], _observed(y, place, len(X))[rows]
+    times, values = visits.times[rows], values[rows]
     if until is None:
         until = times[-1] + (np.ptp(visits.times) / 4 or model.time_shift_std_)
     steps = np.linspace(times[0], until, _N_STEPS // 4)
@@ -245,6 +260,20 @@ def _draw_subjects(
     style: dict[str, Any] = {"alpha": alpha, "rasterized": len(dots) > MOST_DOTS}
     ax.scatter(times[order], values[order], s=5, color=color, linewidths=0, **style)
     return ax.add_collection(LineCollection(lines, color=color, lw=0.7, **style))
+
+
+def _draw_means(ax: Axes, means: Mapping[str, float], values: Array) -> Axes:
+    """Draw the profiles of a study without times, beside all its subjects."""
+    spread = np.linspace(-0.25, 0.25, len(values))
+    ax.scatter(
+        spread, values, s=8, color="#8C8C8C", lw=0, rasterized=len(values) > MOST_DOTS
+    )
+    for index, mean in enumerate(means.values()):
+        ax.plot(index + 1, mean, ms=7, **series_style(index))
+    labels = [literal(name, 24) for name in ["Subjects", *means]]
+    ax.set_xticks(range(len(labels)), labels, size="small", rotation=30, ha="right")
+    ax.set_xlim(-0.5, len(means) + 0.5)
+    return ax
 
 
 def _crop_plateaus(ax: Axes, times: Array, steps: Array, curve: Array) -> None:
@@ -298,10 +327,18 @@ def _place(model: TimeShiftModel, score: int | str) -> int:
     return int(score)
 
 
-def _observed(y: Array, place: int, n_rows: int) -> Array:
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
-    return pd.DataFrame(y).iloc[:, place].to_numpy(float, na_value=np.nan)
+def _sound(
+    model: CohortModel, X: pd.DataFrame, y: Array, place: int
+) -> tuple[pd.DataFrame, Array]:
+    """Return the table and one score, less the visits that the fit left out."""
+    if len(y) != len(X):
+        raise ValueError(f"X has {len(X)} rows, but y has {len(y)}.")
+    values = pd.DataFrame(y).iloc[:, place].to_numpy(float, na_value=np.nan)
+    visits = pd.MultiIndex.from_frame(model.columns.visits(X).to_frame())
+    is_sound = ~visits.isin(
+        pd.MultiIndex.from_frame(model.excluded_[["subject", "time"]])
+    )
+    return X[is_sound], values[is_sound]
 
 
 def _score_label(model: TimeShiftModel, place: int) -> str:

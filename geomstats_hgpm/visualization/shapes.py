@@ -317,6 +317,7 @@ def plot_significance(
     *,
     alpha: float = 0.05,
     size: float = 1.0,
+    signed: bool = False,
     label: str = "Effect",
     vmax: float | None = None,
     view: View | None = None,
@@ -334,6 +335,8 @@ def plot_significance(
         The level for the family-wise p-values.
     size : float
         A factor for the effects, such as the mean centroid size in millimetres.
+    signed : bool
+        Whether a surface is red where the effect moves it outward, and blue where inward.
     label : str
         Of the colour bar.
     vmax : float, optional
@@ -352,7 +355,9 @@ def plot_significance(
     views = [replace(view, azimuth=view.azimuth + turn) for turn in turns]
     montage = Montage(np.array([[shape @ each.matrix(shape) for each in views]]), faces)
     effect, is_significant = size * np.asarray(result.effect), result.pvalues <= alpha
-    ax, scale = axes_for(ax, montage.figure_size), color_scale(effect, vmax)
+    if signed:
+        effect = size * outward_part(result.displacement, shape, faces)
+    ax, scale = axes_for(ax, montage.figure_size), color_scale(effect, vmax, signed)
     colors = scale.to_rgba(np.where(is_significant, effect, np.nan))
     montage.draw(ax, np.broadcast_to(colors, (1, len(turns), *colors.shape)))
     if len(turns) > 1:

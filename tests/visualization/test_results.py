@@ -1,13 +1,18 @@
+import html
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from geomstats.geometry.hypersphere import Hypersphere
+from geomstats.geometry.nfold_manifold import NFoldManifold
 from scipy.spatial.transform import Rotation
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, inference, io
+from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.visualization.results import write_results
+from geomstats_hgpm.visualization.results.placement import Placement
 from geomstats_hgpm.visualization.results.predictions import SavedResults
-from geomstats_hgpm.visualization.results.scene import Placement
 
 
 def contents(folder):
@@ -15,11 +20,74 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
+def findings(folder):
+    page = (folder / "report.html").read_text("utf-8")
+    top = page[page.index("<main>") :].partition("</section>")[0]
+    return [
+        html.unescape(re.sub("<.*?>", "", item))
+        for item in re.findall("<li>(.*?)</li>", top)
+    ]
+
+
+def number(pattern, text):
+    return float(re.search(pattern, text)[1])
+
+
 def test_the_tables_hold_the_librarys_numbers(hostile_results):
     folder, model, cohort = hostile_results
     tests = inference.covariate_tests(model, cohort.table, cohort.points, 39, 0)
-    written = pd.read_csv(folder / "tables/tests_of_covariates.csv")
-    np.testing.assert_allclose(written.iloc[:, 2:], tests.to_frame())
+    written = pd.read_csv(folder / "tables/tests.csv").query("term != 'time'")
+    shared = ["r_squared", "statistic", "pvalue"]
+    np.testing.assert_allclose(written[shared], tests.to_frame()[shared])
+
+
+def test_the_findings_on_shapes_come_first_with_units_and_dates(skull_results):
+    study, change, worst, *doubts = findings(skull_results[0])
+    assert "12 subjects, seen at 95 visits from 2001-03-08 to 2008-03-08" in study
+    assert "growth is in none of these results" in study
+    # Each landmark moves 1% of 10 mm a year, for seven years.
+    assert number(
+        r"clear \(p = 0.025\).* changes by (.*?) mm", change
+    ) == pytest.approx(0.7, 0.02)
+    assert re.search(
+        "subject 5 at 2003-03-08, .* landmark nose is off by 0.[89]", worst
+    )
+    assert "1 visit: subject 2 at 2002-03-08 has a landmark far outside" in doubts[0]
+    visits = pd.read_csv(skull_results[0] / "tables/visits.csv")
+    assert visits.loc[
+        :1, ["subject", "date", "worst_landmark"]
+    ].to_numpy().tolist() == [
+        [2, "2002-03-08", "g"],
+        [5, "2003-03-08", "nose"],
+    ]
+
+
+def test_the_findings_on_scores_hold_the_simulated_truth(decline_results):
+    study, _, school, spread, *others = findings(decline_results[0])
+    assert "60 subjects, seen at 298 visits from 66 years to 74 years" in study
+    assert "Effect of school: clear" in school
+    later = number(
+        "school = yes rather than school = no: .* comes (.*?) years later", school
+    )
+    assert later == pytest.approx(4, abs=0.8)
+    assert number("at most (.*?) years", spread) == pytest.approx(1.96 * 1.5, 0.2)
+    assert number("to (.*?) times as fast", spread) == pytest.approx(np.exp(0.6), 0.15)
+    assert "subject 2 at 720 years has a time far from" in " ".join(others)
+    assert "1 row with nothing measured" in " ".join(others)
+    visits = pd.read_csv(decline_results[0] / "tables/visits.csv")
+    assert (
+        visits["left_out"].isna().sum() == decline_results[1].summary().facts["Visits"]
+    )
+    assert {"time (years)", "observed (points)"} <= set(visits)
+
+
+def test_no_table_holds_a_number_as_text(decline_results, skull_results):
+    for path in [
+        *decline_results[0].glob("tables/*"),
+        *skull_results[0].glob("tables/*"),
+    ]:
+        texts = pd.read_csv(path).select_dtypes(exclude="number").stack().astype(str)
+        assert not texts.str.contains(r"\d\.\d").any(), path.name
 
 
 def test_meshes_are_the_saved_models_predictions_at_the_inputs_size(hostile_results):
@@ -40,7 +108,9 @@ def test_shapes_that_share_a_pose_come_back_in_it(ventricles):
     aligned = (
         shape / np.linalg.norm(shape) @ Rotation.random(random_state=0).as_matrix()
     )
-    placement = Placement.learn(np.array([shape / 2 + 7, 2 * shape]), aligned, False)
+    placement = Placement.learn(
+        Rows(np.array([shape / 2 + 7, 2 * shape]), np.arange(2)), aligned, False
+    )
     np.testing.assert_allclose(aligned @ placement.matrix, shape, atol=1e-9)
 
 
@@ -68,3 +138,26 @@ def test_any_space_gets_a_report_and_the_same_input_gives_the_same_files(tmp_pat
     )
     table = SavedResults.load(tmp_path / "a").predict(pd.DataFrame({"time": [1]})).table
     np.testing.assert_allclose(table[["y0", "y1", "y2"]], [model.intercept_])
+
+
+def test_a_product_is_mapped_by_factor(tmp_path):
+    rng = np.random.default_rng(0)
+    subject, time = np.divmod(np.arange(48), 3)
+    points = rng.normal([1, 0, 0], 0.01, (48, 4, 3))
+    points[:, 2, 1] += 0.2 * (subject % 2)
+    points /= np.linalg.norm(points, axis=2, keepdims=True)
+    table = pd.DataFrame({"subject": subject, "time": time, "ill": subject % 2 > 0})
+    model = HierarchicalGeodesicPolynomialModel(
+        NFoldManifold(Hypersphere(2), 4), covariates=["ill"]
+    )
+    write_results(
+        tmp_path,
+        model.fit(table, points),
+        io.Cohort(table, points),
+        n_resamples=0,
+        n_permutations=99,
+    )
+    found = pd.read_csv(tmp_path / "tables/map_ill.csv").query("pvalue <= 0.01")
+    assert found["factor"].tolist() == [3]
+    distance = number("differs by ([\\d.]+\\d)", findings(tmp_path)[2])
+    assert distance == pytest.approx(np.arctan(0.2), 0.05)

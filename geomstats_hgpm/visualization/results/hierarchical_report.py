@@ -11,184 +11,256 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm import inference
-from geomstats_hgpm.inference.resampling import track
-from geomstats_hgpm.io import Cohort
 from geomstats_hgpm.visualization import diagnostics
 from geomstats_hgpm.visualization.profiles import rows_at
-from geomstats_hgpm.visualization.results.report import SHEET, STRIP, Report, Section
-from geomstats_hgpm.visualization.results.study import (
-    Options,
-    Study,
-    population_section,
-    summary_section,
-)
-from geomstats_hgpm.visualization.shapes import plot_covariate_grid, plot_significance
+from geomstats_hgpm.visualization.results import sections
+from geomstats_hgpm.visualization.results.items import Report, Section
+from geomstats_hgpm.visualization.results.outcomes import Outcome, Shapes
+from geomstats_hgpm.visualization.results.pictures import FULL_PAGE
+from geomstats_hgpm.visualization.results.study import Study
+from geomstats_hgpm.visualization.results.units import amount, counted, p_equals, titled
+from geomstats_hgpm.visualization.shapes import plot_covariate_grid
+
+Tests = dict[str, dict[str, inference.PermutationResult]]
+"""By term, and then by the part that was tested."""
 
 _MOST_GRIDS = 3
 _MOST_HELD = 2**28
 
 
-def hierarchical_report(model: Any, cohort: Cohort, options: Options) -> Report:
+def hierarchical_report(outcome: Outcome) -> Report:
     """Run the tests and the diagnostics, and draw the figures."""
-    study = Study(model, cohort, options, model.covariates_, model.intercept_)
-    scene, tests = study.scene(), _tests(study)
-    population, maps = population_section(study, scene), _maps(study, tests)
-    _add_grids(study, population)
-    steps = [_uncertainty, _degrees, _diagnostics]
-    sections = [summary_section(model), population, tests]
-    sections += [
-        step(study) for step in track(steps, len(steps), options.progress, "report")
-    ]
-    return Report(model.summary(), sections, study.placement, scene, maps)
+    study = outcome.study
+    effects = study.section("effects", "Effects and tests")
+    tests = _test(effects, outcome)
+    of_time = _overall(tests, study.model.time)
+    population = sections.population_section(
+        outcome, of_time and of_time.pvalue, _shape_and_size(of_time)
+    )
+    parameters = sections.parameter_section(outcome)
+    draws = _bootstrap(parameters, study)
+    for term in study.model.fit_.design.terms:
+        _add_term(effects, outcome, term, tests, draws)
+    _add_grids(effects, outcome)
+    ranking = sections.rank_visits(outcome)
+    fit = sections.fit_section(outcome, ranking)
+    _add_degrees(fit, outcome)
+    subjects, words = _subjects(outcome)
+    shown = [population, effects, subjects, fit, parameters]
+    return sections.assemble(outcome, shown, ranking, words)
 
 
-def _add_grids(study: Study, section: Section) -> None:
-    if study.placement is None:
-        return
-    names, model = list(study.covariates), study.model
-    pairs: list[Any] = list(islice(combinations(names, 2), _MOST_GRIDS))
-    # The origin may be a time at which nobody was seen, such as birth.
-    time = float(study.visits.times.mean())
-    for columns, rows in pairs or [(name, None) for name in names]:
-        shown = [str(name) for name in (columns, rows) if name is not None]
-        section.picture(
-            "_".join(["grid", *shown]),
-            f"The population's shape at time {time:.6g}, by {' and '.join(shown)}. Each "
-            "cell counts the subjects nearest to it; a hatched cell has none.",
-            partial(
-                plot_covariate_grid,
-                model,
-                columns,
-                rows,
-                study.cohort.faces,
-                time=time,
-                size=study.placement.size,
-                view=study.placement.view(model.intercept_),
-            ),
-            SHEET,
-        )
-
-
-def _tests(study: Study) -> Section:
-    section, options = Section("Tests"), study.options
+def _test(section: Section, outcome: Outcome) -> Tests:
+    """Test time and the covariates."""
+    study, tests = outcome.study, []
+    options, draws = study.options, {"n_permutations": study.options.n_permutations}
     if not options.n_permutations:
-        section.note("No permutations were asked for, so nothing was tested.")
-        return section
-    draws = {"n_permutations": options.n_permutations, **options.running}
-    least = f"{options.n_permutations} permutations give no p-value below"
-    least += f" {1 / (1 + options.n_permutations):.3g}."
-    with section.attempt("The test of time"):
+        section.doubts.append("No permutations were asked for, so nothing was tested.")
+        return {}
+    if len(study.times) > 1:
+        with section.attempt("The test of time"):
+            found = inference.permutation_test(*study.data, **draws, **options.running)
+            tests.append(found)
+    if study.values:
+        with section.attempt("The tests of covariates"):
+            tests += inference.covariate_tests(
+                *study.data, **draws, **options.running
+            ).tests
+    if tests:
+        # A test of shape and size together has its effect on another scale.
+        effects = [outcome.scale * (test.shape or test).effect for test in tests]
         section.table(
-            "test_of_time",
-            f"Is time irrelevant? Each subject's visits are permuted. {least}",
-            inference.permutation_test(*study.data, **draws).to_frame(),
+            "tests",
+            "Does each term matter, adjusted for the others? The p-values are not "
+            f"corrected for their number, and {options.n_permutations:,} random draws "
+            f"give none below {amount(1 / (1 + options.n_permutations))}.",
+            pd.concat(test.to_frame() for test in tests).assign(effect=effects),
+            {"effect": outcome.unit},
         )
-    if study.covariates.columns.empty:
-        alone = len(study.covariates) == 1
-        reason = "there is one subject" if alone else "the model has none"
-        section.note(f"No covariate could be tested: {reason}.")
-        return section
-    with section.attempt("The tests of covariates"):
-        section.table(
-            "tests_of_covariates",
-            "Does a covariate matter, adjusted for the others: on the anchor, on the "
-            "change over time, or on both? Whole subjects are permuted. The p-values "
-            "are not corrected for their number.",
-            inference.covariate_tests(*study.data, **draws).to_frame(),
-        )
-    return section
+    by_term: Tests = {}
+    for test in tests:
+        by_term.setdefault(test.term, {})[test.on] = test
+    return by_term
 
 
-def _maps(study: Study, section: Section) -> dict[Hashable, Any]:
-    """Add where each covariate acts, and return that in the input's coordinates."""
-    maps: dict[Hashable, Any] = {}
-    options, placement, cohort = study.options, study.placement, study.cohort
-    if placement is None or not options.n_permutations:
-        return maps
-    for name in study.covariates:
-        with section.attempt(f"The map of {name}"):
-            found = inference.landmark_test(
-                *study.data, name, options.n_permutations, **options.running
-            )
-            found = maps[name] = replace(
-                found,
-                shape=found.shape @ placement.matrix,
-                effect=found.effect * placement.size,
-            )
-            section.picture(
-                f"map_{name}",
-                f"Where {name} acts: each point's root mean square displacement, in "
-                "the input's units.",
-                partial(
-                    plot_significance,
-                    found,
-                    cohort.faces,
-                    alpha=options.alpha,
-                    label=f"Effect of {name}",
-                ),
-                STRIP,
-            )
-            table = found.to_frame()
-            if cohort.names:
-                table.index = pd.Index(cohort.names, name="landmark")
-            table = table.sort_values("statistic", ascending=False)
-            caption = f"The effect of {name} at each point, the clearest first."
-            section.table(f"map_{name}", caption, table, is_folded=True)
-    return maps
+def _overall(tests: Tests, term: Hashable) -> inference.PermutationResult | None:
+    """Look up a term's first test, which is of all its parts."""
+    return next(iter(tests.get(str(term), {}).values()), None)
 
 
-def _uncertainty(study: Study) -> Section:
-    section, options = Section("Uncertainty"), study.options
+def _shape_and_size(test: inference.PermutationResult | None) -> str:
+    if test is None or test.shape is None or test.size is None:
+        return ""
+    return (
+        f"Shape alone has {p_equals(test.shape.pvalue)}, and size alone "
+        f"{p_equals(test.size.pvalue)}."
+    )
+
+
+def _bootstrap(
+    section: Section, study: Study
+) -> inference.HierarchicalBootstrap | None:
+    options = study.options
     if not options.n_resamples:
-        section.note("No resamples were asked for, so there are no intervals.")
-        return section
-    if len(study.covariates) == 1:
-        section.note("The bootstrap could not be run: there is one subject.")
-        return section
-    with section.attempt("The bootstrap"):
-        result = inference.bootstrap(
-            *study.data, options.n_resamples, **options.running
-        )
-        table = result.to_frame(1 - options.alpha)
-        caption = (
-            f"Coefficients with {100 * (1 - options.alpha):g}% confidence, from "
-            f"{options.n_resamples} resamples of the subjects."
-        )
-        if "radius" in table:
-            caption += " A vector differs from zero if its norm is past the radius."
-        section.table("bootstrap", caption, table)
-        for name in study.covariates:
-            _add_contrasts(study, section, result, name)
-    return section
+        section.doubts.append("No resamples were asked for, so there are no intervals.")
+    elif study.model.fit_.n_subjects == 1:
+        section.doubts.append("The bootstrap could not be run: there is one subject.")
+    else:
+        with section.attempt("The bootstrap"):
+            draws = inference.bootstrap(
+                *study.data, options.n_resamples, **options.running
+            )
+            section.table(
+                "bootstrap",
+                f"Coefficients with {options.percent} confidence, from "
+                f"{options.n_resamples:,} draws of a wild bootstrap.",
+                draws.to_frame(options.confidence),
+            )
+            return draws
+    return None
 
 
-def _add_contrasts(study: Study, section: Section, result: Any, name: Hashable) -> None:
+def _add_term(
+    section: Section,
+    outcome: Outcome,
+    term: Hashable,
+    tests: Tests,
+    draws: inference.HierarchicalBootstrap | None,
+) -> None:
+    study, alpha = outcome.study, outcome.study.options.alpha
+    test, sentences = _overall(tests, term), []
+    pvalue = None if test is None else test.pvalue
+    if test is not None and outcome.has_maps:
+        with section.attempt(f"The map of {term}"):
+            outcome.maps[term] = _map(outcome, term)
+    names = [term]
+    if term not in study.values:
+        names = [name for name in study.values if str(name) in str(term).split(":")]
+        sentences.append("This asks whether the effect of each depends on the other.")
+    elif pvalue is None or pvalue <= alpha:
+        change = tests.get(str(term), {}).get("change")
+        steps = [study.middle]
+        if change is not None and change.pvalue <= alpha:
+            steps = [0, -1]
+            sentences.append(
+                f"The effect changes with time ({p_equals(change.pvalue)})."
+            )
+        sentences += [
+            sections.contrasts_in_words(outcome, term, steps),
+            _shape_and_size(test),
+        ]
+    if (found := outcome.maps.get(term)) is not None:
+        count = int(np.sum(found.pvalues <= alpha))
+        total = counted(len(found.pvalues), outcome.site)
+        sentences += [f"It is clear at {count:,} of {total}."] * (count > 0)
+    sections.add_effect(section, outcome, names, pvalue, *sentences)
+    if draws is not None and term in study.values and len(study.times) > 1:
+        with section.attempt(f"The bands of {term}"):
+            _add_bands(section, outcome, draws, term)
+    if found is not None:
+        _add_map(section, outcome, term)
+
+
+def _map(outcome: Outcome, term: Hashable) -> inference.LandmarkMap:
+    """Find where a term acts, in the input's coordinates."""
+    study, options = outcome.study, outcome.study.options
+    found = inference.landmark_test(
+        *study.data, term, options.n_permutations, **options.running
+    )
+    if not isinstance(outcome, Shapes):
+        return found
+    placement = outcome.placement
+    return replace(
+        found,
+        shape=found.shape @ placement.matrix,
+        effect=found.effect * placement.size,
+        displacement=found.displacement @ placement.matrix,
+    )
+
+
+def _add_map(section: Section, outcome: Outcome, term: Hashable) -> None:
+    outcome.draw_map(section, term)
+    found = outcome.maps[term]
+    table = found.to_frame()
+    if isinstance(outcome, Shapes):
+        axes = [f"along_{axis}" for axis in "xyz"[: found.shape.shape[1]]]
+        table[axes] = found.displacement
+    elif found.displacement.shape == found.effect.shape:
+        table.insert(0, "difference", found.displacement)
+    table.index = pd.Index(outcome.site_names(len(table)), name=outcome.site)
+    section.table(
+        f"map_{term}",
+        f"The effect of {term} ({found.contrast}) at each {outcome.site}, the clearest first.",
+        table.sort_values("statistic", ascending=False),
+        dict.fromkeys(table.columns.drop(["statistic", "pvalue"]), outcome.unit),
+        {
+            "effect": "the size of that difference, as a root mean square over the times",
+            "pvalue": f"the chance of so clear a result at any {outcome.site}, "
+            "if there were no effect",
+        },
+    )
+
+
+def _add_bands(
+    section: Section,
+    outcome: Outcome,
+    draws: inference.HierarchicalBootstrap,
+    name: Hashable,
+) -> None:
+    study = outcome.study
     tables = {
         label: rows_at(study.model, profile, study.times)
         for label, profile in study.profiles_of(name).items()
     }
     first, *others = tables
-    label = "Difference" if len(study.score_names) == 1 else None
-    if study.placement is not None:
-        label = "Shape distance, size aside"
+    label = "Difference in shape" if isinstance(outcome, Shapes) else "Difference"
     for number, other in enumerate(others, 1):
-        band = result.contrast(tables[other], tables[first], 1 - study.options.alpha)
+        band = draws.contrast(tables[other], tables[first], study.options.confidence)
+        if band.lower is None:
+            band = replace(
+                band,
+                distance=band.distance * outcome.scale,
+                radius=band.radius * outcome.scale,
+            )
         section.picture(
             f"contrast_{name}_{number}",
-            f"{other} against {first}. They differ where the band is clear of zero.",
-            partial(diagnostics.plot_band, band, label=label),
+            f"{other} against {first}. They clearly differ where the band is clear of zero.",
+            partial(diagnostics.plot_band, band, label=titled(label, outcome.unit)),
         )
 
 
-def _degrees(study: Study) -> Section:
-    section, model, options = Section("Degree"), study.model, study.options
-    top, visits = model.degree, study.visits
-    n_times = pd.Series(visits.times).groupby(visits.codes).nunique()
+def _add_grids(section: Section, outcome: Outcome) -> None:
+    if not isinstance(outcome, Shapes):
+        return
+    study, placement = outcome.study, outcome.placement
+    for columns, rows in islice(combinations(study.covariates, 2), _MOST_GRIDS):
+        section.picture(
+            f"grid_{columns}_{rows}",
+            f"The population's shape{study.at(study.middle)}, by {columns} and {rows}. Each "
+            "cell counts the subjects nearest to it; a hatched cell has none.",
+            partial(
+                plot_covariate_grid,
+                study.model,
+                columns,
+                rows,
+                outcome.faces,
+                time=study.times[study.middle],
+                size=placement.size,
+                label=titled("Distance from typical", outcome.unit),
+                view=placement.view(study.model.intercept_),
+            ),
+            FULL_PAGE,
+        )
+
+
+def _add_degrees(section: Section, outcome: Outcome) -> None:
+    study = outcome.study
+    model, options, visits = study.model, study.options, study.visits
+    top, n_times = model.degree, pd.Series(visits.times).groupby(visits.codes).nunique()
     if model.time_basis == "polynomial":
         top = max(top, min(top + 2, int(n_times.median()) - 2))
-    if top < 2:
-        section.note("No other degree was tried.")
-        return section
+    if top < 2 or len(study.times) == 1:
+        return
     compare = partial(
         inference.scores_by_degree,
         *study.data,
@@ -198,49 +270,88 @@ def _degrees(study: Study) -> Section:
     )
     scores = None
     if options.n_folds and math.prod(study.cohort.points.shape) > _MOST_HELD:
-        section.note("Cross-validation was left out, as it holds the cohort in memory.")
+        section.doubts.append(
+            "Cross-validation was left out, as it holds the cohort in memory."
+        )
     elif options.n_folds:
         with section.attempt("Cross-validation"):
             n_folds = max(min(options.n_folds, int(n_times.max())), 2)
-            folds = inference.HeldOutVisits(n_folds, model.subject, model.time)
-            scores = compare(folds)
-    with section.attempt("The comparison of degrees"):
-        scores = compare() if scores is None else scores
-        plot = partial(diagnostics.plot_error_by_degree, scores)
-        section.picture("error_by_degree", "The error in the fitted visits.", plot)
-        if "held_out_error" in scores:
-            caption = "The error in held-out visits: choose the degree by this one."
-            section.picture("held_out_error", caption, partial(plot, held_out=True))
-        plot = partial(diagnostics.plot_r_squared_by_degree, scores)
-        section.picture("r_squared_by_degree", "The R² of a subject.", plot)
-        section.table("degrees", "The fit by degree in time.", scores)
-    return section
-
-
-def _diagnostics(study: Study) -> Section:
-    section = Section("Diagnostics")
-    residuals = inference.residuals(*study.data)
-    plot = partial(diagnostics.plot_residuals, residuals)
-    caption = "Each visit's geodesic distance from its subject's trajectory."
-    if study.model.subject_scores_.min() > 1 - 1e-12:
-        text = "The trajectories pass through every visit, so nothing checks the fit."
-        section.note(text, is_warning=True)
-    else:
-        section.picture("residuals", caption, plot)
-    subjects = study.model.subject_scores_.rename_axis("subject").to_frame()
-    with section.attempt("The measure of influence"):
-        influence = inference.influence(*study.data)
-        subjects = subjects.join(influence).sort_values(
-            "cooks_distance", ascending=False
-        )
-        if np.isfinite(distances := influence["cooks_distance"]).any():
-            plot = partial(
-                diagnostics.plot_influence, distances, label="Cook's distance"
+            scores = compare(
+                inference.HeldOutVisits(n_folds, model.subject, model.time)
             )
-            section.picture("influence", "Who moves the population most.", plot)
-    section.table("subjects", "The subjects.", subjects, is_folded=True)
-    worst = residuals.sort_values("distance", ascending=False)
-    section.table(
-        "residuals", "The visits, the worst fitted first.", worst, is_folded=True
+    with section.attempt("The comparison of degrees"):
+        _show_degrees(section, outcome, compare() if scores is None else scores)
+
+
+def _show_degrees(section: Section, outcome: Outcome, scores: pd.DataFrame) -> None:
+    degree, unit = outcome.study.model.degree, outcome.unit and f"{outcome.unit}²"
+    squares: list[Any] = [name for name in scores if not name.startswith("r_squared")]
+    scores = scores.assign(**scores[squares] * outcome.scale**2)
+    is_held_out = "held_out_error" in scores
+    kind = "visits that were held out" if is_held_out else "the fitted visits"
+    section.picture(
+        "error_by_degree",
+        f"The error in {kind}. A higher degree lets the trajectory bend more; this "
+        f"report's is {degree}.",
+        partial(diagnostics.plot_error_by_degree, scores, held_out=is_held_out),
+        ylabel=titled("Squared error", unit),
     )
-    return section
+    section.picture(
+        "r_squared_by_degree",
+        "R² is the share of a subject's change that its fit explains.",
+        partial(diagnostics.plot_r_squared_by_degree, scores),
+    )
+    section.table(
+        "degrees", "The fit by degree in time.", scores, dict.fromkeys(squares, unit)
+    )
+    if is_held_out:
+        errors = scores["held_out_error"]
+        if (gain := 1 - errors.min() / errors[degree]) > 0.1:
+            section.doubts.append(
+                f"Degree {errors.idxmin()} in time predicts held-out visits better than "
+                f"this model's degree {degree}: its squared error is {gain:.0%} less."
+            )
+
+
+def _subjects(outcome: Outcome) -> tuple[Section, pd.Series]:
+    """Tabulate the subjects, and say in words what is particular to each."""
+    study = outcome.study
+    section = study.section("subjects", "The subjects")
+    table = study.model.subject_scores_.rename_axis("subject").to_frame()
+    words = (
+        table["r_squared"]
+        .dropna()
+        .clip(lower=0)
+        .map("Its own fit explains {:.0%} of its change.".format)
+    )
+    if len(table) > 1:
+        with section.attempt("The measure of influence"):
+            influence = inference.influence(*study.data)
+            influence["shift"] *= outcome.scale
+            influence = influence.sort_values("cooks_distance", ascending=False)
+            if (cluster := study.model.cluster) is None:
+                table = table.join(influence, how="right").rename_axis("subject")
+            else:
+                section.table(
+                    "clusters",
+                    f"The groups by {cluster}.",
+                    influence,
+                    {"shift": outcome.unit},
+                )
+            if np.isfinite(distances := influence["cooks_distance"]).any():
+                section.picture(
+                    "influence",
+                    "Those whose absence would change the population most.",
+                    partial(
+                        diagnostics.plot_influence, distances, label="Cook's distance"
+                    ),
+                    ylabel="Subject" if cluster is None else str(cluster),
+                )
+    section.table(
+        "subjects",
+        "The subjects.",
+        table.dropna(axis=1, how="all"),
+        {"shift": outcome.unit},
+        {"r_squared": "the share of the subject's change that its own fit explains"},
+    )
+    return section, words

@@ -141,7 +141,11 @@ class SavedResults:
         Such a table may have a column called time that was not the time.
         """
         columns = {key[2:]: name for key, name in self._typed_columns.items()}
-        return columns | ({"scores": self.score_names} if self.score_names else {})
+        return columns | {
+            "scores": self.score_names or None,
+            "cross_sectional": None
+            in (self.model.columns.subject, self.model.columns.time),
+        }
 
     def rows(
         self,
@@ -164,6 +168,10 @@ class SavedResults:
         rows : DataFrame
             For `predict`.
         """
+        if self.model.columns.time is None:
+            if times is not None:
+                raise ValueError("The model has no time, so leave out --times.")
+            table = pd.DataFrame(index=[0]) if table is None else table
         if (table is None) == (times is None):
             raise ValueError("Say when to predict with either a TABLE or --times.")
         rows = pd.DataFrame({"time": times}) if table is None else table
@@ -249,8 +257,10 @@ class SavedResults:
 
     @property
     def covariates(self) -> list[Any]:
-        """The names of the model's covariates."""
-        return list(self.model.columns.covariates)
+        """The names of the model's covariates, and of its column of clusters."""
+        columns = self.model.columns
+        cluster = [] if columns.cluster is None else [columns.cluster]
+        return [*columns.covariates, *columns.visit_covariates, *cluster]
 
     def _levels(self, X: pd.DataFrame, level: str) -> Array:
         """Say what each row follows, so that a mistyped subject shows."""
@@ -263,7 +273,8 @@ class SavedResults:
 
     def _renamed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Give a table's columns the names that the model knows them by."""
-        names = {"subject": self.model.columns.subject, "time": self.model.columns.time}
+        roles = {"subject": self.model.columns.subject, "time": self.model.columns.time}
+        names = {role: name for role, name in roles.items() if name is not None}
         for name in self.covariates:
             for found in candidates(list(table.columns), str(name))[:1]:
                 names[found] = name

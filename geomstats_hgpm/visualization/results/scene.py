@@ -1,65 +1,39 @@
-"""Population trajectories of shapes, as the report and the mesh files show them."""
+"""The population's shapes over time, and the comparisons that the page's viewer offers."""
 
-from base64 import b64encode
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry import procrustes
-from geomstats_hgpm.geometry.operations import blocks
-from geomstats_hgpm.numerics.chunks import CHUNK_SIZE
-from geomstats_hgpm.visualization.drawing import View
-from geomstats_hgpm.visualization.style import COLORMAP
+from geomstats_hgpm.visualization.results.packing import rounded
+from geomstats_hgpm.visualization.style import COLORMAP, SIGNED_COLORMAP
 
-# The mean of raw pre-shapes has size 1 if all share a pose, and near 0 if none do.
-_SHARED_POSE = 0.7
-# Of the spread of the frames: far less than a pixel.
+MAGNIFICATIONS = (1, 2, 5, 10, 20, 50, 100)
+# The greatest move, against the shape's root mean square radius, that still looks sound.
+_VISIBLE = 0.35
+# Of the spread of the shapes: far less than a pixel.
 _PRECISION = 1e-4
 
 
+def magnification_for(moves: Array, shape: Array) -> int:
+    """Choose the greatest magnification that does not tear a shape apart."""
+    radius = np.sqrt(shape.var(axis=0).sum())
+    largest = np.linalg.norm(moves, axis=-1).max()
+    fitting = (each for each in MAGNIFICATIONS if each * largest <= _VISIBLE * radius)
+    return max(fitting, default=1)
+
+
 @dataclass(frozen=True)
-class Placement:
-    """The turn and the factor that take predictions back to the input's coordinates."""
+class Comparison:
+    """One trajectory against another, or against its own start."""
 
-    rotation: Array
-    size: float
-
-    @classmethod
-    def learn(cls, raw: Any, aligned: Array, has_size: bool) -> "Placement":
-        """Find the mean pose, if the shapes share one, and the geometric mean size.
-
-        Parameters
-        ----------
-        raw : array-like, shape=[n, k_landmarks, ambient_dim]
-        aligned : array, shape=[k_landmarks, ambient_dim]
-            A central shape of the model.
-        has_size : bool
-            Whether the model predicts sizes itself.
-        """
-        total, log_size, rows = np.zeros(aligned.shape), 0.0, np.arange(raw.shape[0])
-        for part in blocks(len(rows), aligned.size, CHUNK_SIZE):
-            centered = procrustes.center(np.asarray(raw[rows[part]], dtype=float))
-            sizes = procrustes.centroid_size(centered)
-            total += np.tensordot(1 / sizes, centered, 1)
-            log_size += np.log(sizes).sum()
-        rotation = np.eye(aligned.shape[1])
-        if np.linalg.norm(total) > _SHARED_POSE * len(rows):
-            rotation = procrustes.best_rotation(aligned.T @ total)
-        return cls(rotation, 1.0 if has_size else float(np.exp(log_size / len(rows))))
-
-    @property
-    def matrix(self) -> Array:
-        """What to multiply predictions by, on the right."""
-        return self.size * self.rotation
-
-    def view(self, aligned: Array) -> View:
-        """Return the view in which aligned shapes look as placed ones do."""
-        return View(pose=aligned @ self.rotation)
+    label: str
+    target: str
+    origin: str | None = None
+    is_significant: Array = None
+    """For each landmark, where a test has been run."""
 
 
 @dataclass(frozen=True)
@@ -69,55 +43,48 @@ class Scene:
     Attributes
     ----------
     trajectories : dict of arrays, shape=[n_times, k_landmarks, ambient_dim]
-        The first is the one that the others are compared with.
-    times : array, shape=[n_times]
-    faces : array of int, or None
-    names : tuple of str, or None
-        Of the landmarks.
-    extrapolated : tuple of str
-        The trajectories whose covariates lie outside the observed combinations.
+    comparisons : list of Comparison
+    moments : list of str
+        The times in words.
+    has_surface, can_label : bool
     """
 
     trajectories: dict[str, Array]
-    times: Array
-    faces: Array
-    names: tuple[str, ...] | None
-    extrapolated: tuple[str, ...]
+    comparisons: list[Comparison]
+    moments: list[str]
+    has_surface: bool
+    can_label: bool
+    magnifications = MAGNIFICATIONS
 
-    def to_json(self, maps: dict[str, Array]) -> dict[str, Any]:
-        """Return what the page's script draws; ``maps`` are NaN where they are grey."""
+    def to_json(self) -> dict[str, Any]:
+        """Return what the page's script draws: each shape is a mean plus weighted modes."""
         shapes = np.array(list(self.trajectories.values()))
         mean = shapes.mean(axis=(0, 1))
-        weights, modes = _compress((shapes - mean).reshape(-1, mean.size))
-        moved = np.linalg.norm(shapes - shapes[:, :1], axis=-1)
-        apart = np.linalg.norm(shapes - shapes[:1], axis=-1)
-        shares = np.linspace(0, 1, 256)
+        offsets = (shapes - mean).reshape(-1, mean.size)
+        variances, weights = np.linalg.eigh(offsets @ offsets.T)
+        weights = weights[:, variances >= _PRECISION**2 * variances.max()]
+        modes, shares = weights.T @ offsets, np.linspace(0, 1, 65)
+        step = 10 * _PRECISION * np.abs(offsets).max()
         return {
-            "times": self.times.tolist(),
-            "dim": mean.shape[1],
-            "mean": _pack(mean),
-            "modes": _pack(modes),
-            "weights": weights.reshape(*shapes.shape[:2], -1).tolist(),
-            "faces": None if self.faces is None else _pack(self.faces, "<u4"),
-            # plotly reads some tags in the text that it shows.
-            "names": self.names and [escape(name, quote=False) for name in self.names],
-            "bounds": [
-                shapes.min(axis=(0, 1, 2)).tolist(),
-                shapes.max(axis=(0, 1, 2)).tolist(),
-            ],
-            "camera": View().matrix(mean).T.tolist(),
-            "largest": {"moved": float(moved.max()), "apart": float(apart.max())},
-            "maps": [_pack(values) for values in maps.values()],
-            "colors": [to_hex(color) for color in colormaps[COLORMAP](shares)],
+            "moments": self.moments,
+            "mean": rounded(mean.ravel(), _PRECISION * np.abs(mean).max()),
+            "modes": rounded(modes, step),
+            "weights": rounded(weights.reshape(*shapes.shape[:2], -1), _PRECISION / 10),
+            "comparisons": [self._described(each) for each in self.comparisons],
+            "colors": {
+                key: colormaps[name](shares, bytes=True)[:, :3].tolist()
+                for key, name in [("distance", COLORMAP), ("outward", SIGNED_COLORMAP)]
+            },
         }
 
-
-def _compress(frames: Array) -> tuple[Array, Array]:
-    """Factor the frames, which a model builds from few vectors, into few modes."""
-    variances, weights = np.linalg.eigh(frames @ frames.T)
-    weights = weights[:, variances >= _PRECISION**2 * variances.max()]
-    return weights, weights.T @ frames
-
-
-def _pack(values: Array, dtype: str = "<f4") -> str:
-    return b64encode(np.asarray(values).astype(dtype).tobytes()).decode()
+    def _described(self, comparison: Comparison) -> dict[str, Any]:
+        labels, target = list(self.trajectories), self.trajectories[comparison.target]
+        origin, marks = comparison.origin, comparison.is_significant
+        moves = target - (target[0] if origin is None else self.trajectories[origin])
+        return {
+            "target": labels.index(comparison.target),
+            "origin": None if origin is None else labels.index(origin),
+            "significant": None if marks is None else marks.astype(int).tolist(),
+            "clearest": int(np.square(moves).sum(axis=(1, 2)).argmax()),
+            "magnification": magnification_for(moves, target[0]),
+        }

@@ -1,40 +1,42 @@
-"""A fitted model with its data, and what the reports of both models share."""
+"""A fitted model with its data: what the reports of both models are made from."""
 
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.visits import Visits, read_visits
-from geomstats_hgpm.geometry.charts import holds_scores
-from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.data.cohort import Cohort
+from geomstats_hgpm.data.columns import SIZE
+from geomstats_hgpm.data.rows import Rows
+from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.inference.resampling import MAX_DRAWS
-from geomstats_hgpm.io import Cohort
-from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
+from geomstats_hgpm.learning.cohort_model import Model
+from geomstats_hgpm.numerics.chunks import CHUNK_SIZE
 from geomstats_hgpm.visualization import profiles as covariate_profiles
-from geomstats_hgpm.visualization.results.report import STRIP, Section
-from geomstats_hgpm.visualization.results.scene import Placement, Scene
-from geomstats_hgpm.visualization.scores import plot_profiles
-from geomstats_hgpm.visualization.shapes import plot_shapes_over_time
+from geomstats_hgpm.visualization.profiles import Profile
+from geomstats_hgpm.visualization.results.items import Section
+from geomstats_hgpm.visualization.results.units import Units
 
 MAX_TIMES = 1000
-_N_STILLS = 6
 
 
 @dataclass(frozen=True)
 class Options:
-    """How much a report works out; `write_results` describes the fields."""
+    """What a report works out and shows; `write_results` describes the fields."""
 
     n_permutations: int = 999
     n_resamples: int = 999
     n_folds: int = 5
     n_times: int = 21
     alpha: float = 0.05
+    links: Sequence[Sequence[str | int]] = ()
     random_state: Any = 0
     n_jobs: int | None = None
     progress: bool = True
@@ -59,173 +61,151 @@ class Options:
             raise ValueError(f"alpha must lie between 0 and 1, not {self.alpha!r}.")
 
     @property
+    def confidence(self) -> float:
+        """Of bands and intervals."""
+        return 1 - self.alpha
+
+    @property
+    def percent(self) -> str:
+        """The confidence, as in "95%"."""
+        return f"{100 * self.confidence:g}%"
+
+    @property
     def running(self) -> dict[str, Any]:
         """The keywords of a call that resamples."""
         names = ("random_state", "n_jobs", "progress")
         return {name: getattr(self, name) for name in names}
 
-    def listed(self, model: Any) -> dict[str, Any]:
-        """Return those that bear on a model's report."""
-        names = ["n_times", "alpha"]
-        if not isinstance(model, TimeShiftModel):
-            names += ["n_permutations", "n_resamples", "n_folds", "random_state"]
-        return {name: getattr(self, name) for name in names}
+    @property
+    def listed(self) -> dict[str, Any]:
+        """Those that bear on the results."""
+        names = ("n_permutations", "n_resamples", "n_folds", "n_times", "alpha")
+        return {name: getattr(self, name) for name in (*names, "random_state")}
 
 
 def observations(cohort: Cohort) -> Any:
     """Return a cohort's points as ``y``; scores become a table, to keep their names."""
     if len(cohort.points.shape) == 2 and cohort.names:
-        return pd.DataFrame(cohort.points, columns=list(cohort.names))
+        return pd.DataFrame(cohort.points, cohort.table.index, list(cohort.names))
     return cohort.points
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """What a report is made from.
+class Study(Generic[Model]):
+    """A model, the cohort that it was fitted to, and the options of its report."""
 
-    Attributes
-    ----------
-    model : estimator
-    cohort : Cohort
-    options : Options
-    covariates : DataFrame
-        A row for each subject.
-    center : array
-        A central point of the model.
-    """
-
-    model: Any
+    model: Model
     cohort: Cohort
     options: Options
-    covariates: pd.DataFrame
-    center: Array
 
     @property
-    def data(self) -> tuple[Any, pd.DataFrame, Any]:
+    def data(self) -> tuple[Model, pd.DataFrame, Any]:
         """The model, ``X`` and ``y``, as tests and figures take them."""
         return self.model, self.cohort.table, observations(self.cohort)
 
+    def points(self, rows: Array) -> Array:
+        """Read some rows' points as the user gave them."""
+        points = self.cohort.points
+        return Rows(
+            np.asarray(points) if hasattr(points, "iloc") else points, rows
+        ).read()
+
     @cached_property
     def visits(self) -> Visits:
-        """Who was seen when."""
-        return read_visits(self.cohort.table, self.model.subject, self.model.time)
-
-    @property
-    def times(self) -> Array:
-        """Even steps over the observed times."""
-        seen = self.visits.times
-        return np.linspace(seen.min(), seen.max(), self.options.n_times)
+        """Who was seen when, in every row of the table."""
+        return self.model.columns.visits(self.cohort.table)
 
     @cached_property
-    def profiles(self) -> dict[str, dict[Hashable, Any]]:
-        """The covariate profiles that are shown."""
-        return covariate_profiles.default_profiles(self.model, self.covariates)
-
-    def profiles_of(self, name: Hashable) -> dict[str, dict[Hashable, Any]]:
-        """Return the profiles that differ in one covariate."""
-        return covariate_profiles.varying(self.model, self.covariates, name)
-
-    @property
-    def score_names(self) -> list[str]:
-        """The scores, if that is what the points are."""
-        if not holds_scores(self.model.space):
-            return []
-        numbers = range(1, self.model.space.dim + 1)
-        return list(self.cohort.names or (f"Score {number}" for number in numbers))
-
-    @cached_property
-    def placement(self) -> Placement | None:
-        """The way back to the input's coordinates, if the points are shapes."""
-        if not geometry_of(self.model.space).takes_raw_shapes:
-            return None
-        has_size = getattr(self.model, "include_size", False)
-        return Placement.learn(self.cohort.points, self.center, has_size)
-
-    def scene(self, others: dict[str, Array] | None = None) -> Scene | None:
-        """Predict each profile's shapes, and add other trajectories at `times`."""
-        if self.placement is None or not np.ptp(self.times):
-            return None
-        trajectories, outside = {}, []
-        for name, profile in self.profiles.items():
-            rows = covariate_profiles.rows_at(self.model, profile, self.times)
-            trajectories[name], is_outside = covariate_profiles.population(
-                self.model, rows
-            )
-            outside += [name] * is_outside
-        placed = {
-            name: shapes @ self.placement.matrix
-            for name, shapes in (trajectories | (others or {})).items()
-        }
-        cohort = self.cohort
-        return Scene(placed, self.times, cohort.faces, cohort.names, tuple(outside))
-
-
-def summary_section(model: Any) -> Section:
-    """Return the tables and notes of a model's summary."""
-    section, summary = Section("Summary"), model.summary()
-    if not model.converged_:
-        section.note("The fit did not converge, so do not rely on it.", is_warning=True)
-    if count := len(model.suspect_shapes_):
-        text = f"Shapes that look mirrored or out of correspondence: {count}."
-        section.note(f"{text} They were fitted as they are.", is_warning=True)
-    for text in summary.notes:
-        section.note(text, is_warning=True)
-    tables = summary.tables | (
-        {"Suspect shapes": model.suspect_shapes_} if count else {}
-    )
-    for title, frame in tables.items():
-        name = title.partition(",")[0].lower().replace(" ", "_")
-        section.table(name, f"{title}.", frame)
-    return section
-
-
-def population_section(study: Study, scene: Scene | None) -> Section:
-    """Return stills of the population's shapes, or its curves of scores."""
-    section = Section("Population")
-    if scene is not None:
-        add_stills(section, scene, "shapes_over_time")
-        for name in study.covariates:
-            add_stills(section, scene, f"shapes_by_{name}", study.profiles_of(name))
-        if scene.extrapolated:
-            section.note(
-                "These profiles lie outside the observed combinations of covariates: "
-                f"{'; '.join(scene.extrapolated)}.",
-                is_warning=True,
-            )
-    groups = {f"_by_{name}": study.profiles_of(name) for name in study.covariates}
-    for place, score in enumerate(study.score_names):
-        for suffix, profiles in (groups or {"": study.profiles}).items():
-            plot = partial(plot_profiles, *study.data, profiles, place, label=score)
-            with section.attempt("The curves"):
-                caption = (
-                    f"The population's curve of {score}, with the subjects in grey."
-                )
-                section.picture(f"{score}{suffix}", caption, plot)
-    if len(study.covariates.columns) and section.items:
-        section.table(
-            "profiles",
-            "The profiles. One covariate takes its commonest categories, or its 10th and "
-            "90th percentile, while the others stay at their median or commonest value.",
-            pd.DataFrame(
-                study.profiles.values(), pd.Index(study.profiles, name="profile")
-            ),
+    def left_out(self) -> Array:
+        """For each row, the reason why the fit left it out, or ""."""
+        reasons, excluded = (
+            np.full(len(self.cohort.table), "", object),
+            self.model.excluded_,
         )
-    return section
+        reasons[excluded["row"]] = excluded["reason"]
+        return reasons
 
+    @cached_property
+    def sound(self) -> Array:
+        """The rows that were not left out."""
+        return np.flatnonzero(self.left_out == "")
 
-def add_stills(
-    section: Section, scene: Scene, name: str, labels: Iterable[str] = ()
-) -> None:
-    """Add the first trajectory of a scene, or else others as they differ from it."""
-    steps = np.linspace(0, len(scene.times) - 1, _N_STILLS)
-    frames = np.unique(steps.round()).astype(int)
-    usual = next(iter(scene.trajectories.values()))[frames]
-    rows = {label: scene.trajectories[label][frames] for label in labels}
-    plot = partial(
-        plot_shapes_over_time, rows or usual, scene.times[frames], scene.faces
-    )
-    caption = "The typical subject's shape over time, in the input's units."
-    if rows:
-        plot = partial(plot, reference=usual, label="Distance from typical subject")
-        caption = f"Against the typical subject at the same time: {'; '.join(rows)}."
-    section.picture(name, caption, plot, (STRIP[0], STRIP[1] * max(len(rows), 1)))
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        """A row for each subject."""
+        return self.model.columns.read(self.cohort.table)[1]
+
+    @cached_property
+    def units(self) -> Units:
+        """Those that the cohort states."""
+        return Units.of(self.cohort, self.visits.times)
+
+    @cached_property
+    def times(self) -> Array:
+        """Even steps over the times that the data support; one time, if there is no other."""
+        span = covariate_profiles.supported_span(
+            self.model, self.visits.times[self.sound]
+        )
+        return np.unique(np.linspace(*span, self.options.n_times))
+
+    @cached_property
+    def middle(self) -> int:
+        """The step that is nearest to the mean time of the visits."""
+        return int(np.abs(self.times - self.visits.times[self.sound].mean()).argmin())
+
+    @cached_property
+    def values(self) -> dict[Hashable, pd.Series]:
+        """Each covariate's values: one for each subject, or one for each visit."""
+        by_visit = self.visits.covariates.iloc[self.sound]
+        values = dict([*self.covariates.items(), *by_visit.items()])
+        if self._log_sizes is not None:
+            values[SIZE] = pd.Series(self._log_sizes[self.sound], name="log size")
+        return values
+
+    @cached_property
+    def _log_sizes(self) -> Array:
+        """Each row's log centroid size, if the model measures that as a covariate."""
+        table, points = self.cohort.table, self.cohort.points
+        if SIZE not in self.model.columns.visit_covariates or SIZE in table.columns:
+            return None
+        rows, cost = np.arange(len(table)), math.prod(points.shape[1:])
+        parts = (
+            self.points(rows[part]) for part in blocks(len(rows), cost, CHUNK_SIZE)
+        )
+        variances = np.concatenate(
+            [np.nanvar(each, axis=1).sum(axis=1) for each in parts]
+        )
+        return np.log(points.shape[1] * variances) / 2
+
+    def table(self, rows: Array) -> pd.DataFrame:
+        """Return some rows of the table, with all that the model takes from their points."""
+        table = self.cohort.table.iloc[rows]
+        return (
+            table
+            if self._log_sizes is None
+            else table.assign(**{SIZE: self._log_sizes[rows]})
+        )
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """The covariate profiles that are shown; the first is the typical subject."""
+        shown = {covariate_profiles.TYPICAL: self.profiles_of()[""]}
+        for name in self.values:
+            shown |= self.profiles_of(name)
+        return shown
+
+    def profiles_of(self, *names: Hashable) -> dict[str, Profile]:
+        """Return the profiles that differ in some covariates."""
+        values = self.values
+        if self._log_sizes is not None and SIZE not in names:
+            # The model then takes the size that it expects at each time.
+            values = {name: each for name, each in values.items() if name != SIZE}
+        return covariate_profiles.varying(self.model, values, *names)
+
+    def section(self, key: str, title: str) -> Section:
+        """Begin a section."""
+        return Section(key, title, self.units)
+
+    def at(self, step: int) -> str:
+        """Say "at" which of `times`, after a space; nothing, if there is but one."""
+        return f" at {self.units.moment(self.times[step])}" * (len(self.times) > 1)

@@ -7,41 +7,50 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from geomstats_hgpm import io
+from geomstats_hgpm._extras import require
 from geomstats_hgpm.io.files import PathLike
+from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.results.folder import check_folder, staged
 from geomstats_hgpm.visualization.results.hierarchical_report import hierarchical_report
-from geomstats_hgpm.visualization.results.report import (
-    Picture,
-    Report,
-    Table,
-    require_report,
-)
-from geomstats_hgpm.visualization.results.study import Options
+from geomstats_hgpm.visualization.results.items import Listing, Report
+from geomstats_hgpm.visualization.results.outcomes import Shapes, outcome_of
+from geomstats_hgpm.visualization.results.outcomes.shapes import find_links
+from geomstats_hgpm.visualization.results.page import to_html
+from geomstats_hgpm.visualization.results.scene import Scene
+from geomstats_hgpm.visualization.results.study import Options, Study
 from geomstats_hgpm.visualization.results.time_shift_report import time_shift_report
 
 MODEL_FILE = "model.hgpm"
 
 
-def check_results(folder: PathLike, *, overwrite: bool = False, **options: Any) -> None:
+def check_results(
+    folder: PathLike,
+    cohort: io.Cohort | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> None:
     """Raise now, before a long fit, what `write_results` would raise on starting.
 
     Parameters
     ----------
-    folder, overwrite, **options
-        As for `write_results`.
+    folder, cohort, overwrite, **options
+        As for `write_results`. Without the cohort, ``links`` go unchecked.
     """
-    Options(**options)
+    links = Options(**options).links
     check_folder(folder, "results", overwrite)
-    require_report()
+    require("jinja2", "report")
+    if cohort is not None:
+        find_links(cohort, links)
 
 
 def write_results(
     folder: PathLike,
-    model: HierarchicalGeodesicPolynomialModel | TimeShiftModel,
+    model: CohortModel,
     cohort: io.Cohort,
     *,
     overwrite: bool = False,
@@ -60,7 +69,8 @@ def write_results(
     model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
         Fitted to ``cohort``.
     cohort : Cohort
-        From `read_cohort`, or ``Cohort(X, y, faces, names)``.
+        From `read_cohort`, or ``Cohort(X, y, faces, names)``. The report takes its
+        ``time_unit``, ``length_unit`` and ``units``.
     overwrite : bool
         Whether the folder may hold files. Earlier results are then replaced.
     description : str
@@ -72,9 +82,11 @@ def write_results(
     n_folds : int, default 5
         Of the cross-validation of its degree; 0 leaves that out.
     n_times : int, default 21
-        The frames of a trajectory.
+        The times at which a trajectory is shown.
     alpha : float, default 0.05
-        The level of maps and bands.
+        The level of tests, maps and bands.
+    links : sequence of sequences, optional
+        Paths through landmarks to join with lines, by name or by number from 1.
     random_state : int, default 0
     n_jobs : int, optional
     progress : bool, default True
@@ -84,7 +96,7 @@ def write_results(
     report : Path
         The HTML page, which needs no other file.
     """
-    check_results(folder, overwrite=overwrite, **options)
+    check_results(folder, cohort, overwrite=overwrite, **options)
     if not isinstance(model, HierarchicalGeodesicPolynomialModel | TimeShiftModel):
         raise ValueError(
             "A report is of a HierarchicalGeodesicPolynomialModel or a TimeShiftModel, "
@@ -92,53 +104,58 @@ def write_results(
         )
     check_is_fitted(model, "converged_")
     chosen, settings = Options(**options), dict(settings or {})
+    study = Study(model, cohort, chosen)
+    outcome = outcome_of(study)
     build = (
         time_shift_report if isinstance(model, TimeShiftModel) else hierarchical_report
     )
-    report = build(model, cohort, chosen)
-    listed = settings | model.get_params(deep=False) | chosen.listed(model)
+    report = build(outcome)
+    shapes = outcome if isinstance(outcome, Shapes) else None
+    scene = shapes.scene() if shapes else None
+    listed = settings | model.get_params(deep=False) | chosen.listed
     if type(model.space).__repr__ is object.__repr__:
         listed["space"] = f"{type(model.space).__name__} of shape {model.space.shape}"
     extras = {
         "faces": cohort.faces,
         "names": cohort.names,
-        "placement": report.placement and report.placement.matrix,
+        "placement": shapes and shapes.placement.matrix,
         "settings": {str(name): str(value) for name, value in settings.items()},
     }
     with staged(folder, "results", overwrite) as draft:
         io.save_model(model, draft / MODEL_FILE, extras=extras)
-        io.write_text(draft / "summary.txt", f"{report.summary}\n")
+        io.write_text(draft / "summary.txt", f"{model.summary()}\n")
         io.write_text(
-            draft / "report.html", report.to_html(description, listed, chosen.alpha)
+            draft / "report.html", to_html(report, scene, description, listed)
         )
         _write_items(draft, report)
-        _write_meshes(draft / "meshes", report, cohort.faces)
+        if shapes and scene:
+            _write_meshes(draft / "meshes", shapes, scene)
     return Path(folder, "report.html")
 
 
 def _write_items(folder: Path, report: Report) -> None:
     (folder / "figures").mkdir()
     for item, stem in report.stems().items():
-        if isinstance(item, Table):
-            io.write_table(folder / f"{stem}.csv", item.frame)
-        elif isinstance(item, Picture):
-            for extension, content in item.contents.items():
-                (folder / f"{stem}.{extension}").write_bytes(content)
+        if isinstance(item, Listing):
+            io.write_table(folder / f"{stem}.csv", item.table)
+            continue
+        for extension in ("png", "pdf"):
+            (folder / f"{stem}.{extension}").write_bytes(item.contents[extension])
 
 
-def _write_meshes(folder: Path, report: Report, faces: Any) -> None:
-    if (scene := report.scene) is not None:
-        # Plain words keep the file names readable.
-        words = str.maketrans({" ": "_", "+": None})
-        labels = [
-            label.replace(" = ", " ").translate(words) for label in scene.trajectories
-        ]
-        named = dict(
-            zip(io.safe_names(labels), scene.trajectories.values(), strict=True)
-        )
-        io.write_trajectories(folder, named, scene.times, faces)
-    for name, found in zip(
-        io.safe_names(report.maps), report.maps.values(), strict=True
-    ):
-        arrays = {"effect": found.effect, "pvalue": found.pvalues}
+def _write_meshes(folder: Path, shapes: Shapes, scene: Scene) -> None:
+    faces, maps = shapes.study.cohort.faces, shapes.maps
+    # Plain words keep the file names readable.
+    words = str.maketrans({" ": "_", "+": None})
+    labels = [
+        label.replace(" = ", " ").translate(words) for label in scene.trajectories
+    ]
+    named = dict(zip(io.safe_names(labels), scene.trajectories.values(), strict=True))
+    io.write_trajectories(folder, named, shapes.study.times, faces)
+    for name, found in zip(io.safe_names(maps), maps.values(), strict=True):
+        arrays = {
+            "effect": found.effect,
+            "pvalue": found.pvalues,
+            "displacement": found.displacement,
+        }
         io.write_mesh(folder / "maps" / f"{name}.vtk", found.shape, faces, arrays)

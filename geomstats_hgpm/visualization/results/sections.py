@@ -1,0 +1,320 @@
+"""The sections that the reports of both models share."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._text import enumerate_some
+from geomstats_hgpm.data.screening.visits import REASONS
+from geomstats_hgpm.visualization import profiles
+from geomstats_hgpm.visualization.diagnostics import plot_residuals
+from geomstats_hgpm.visualization.results import glossary, outlook
+from geomstats_hgpm.visualization.results.items import Heading, Note, Report, Section
+from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Shapes
+from geomstats_hgpm.visualization.results.outcomes.points import root_mean_square
+from geomstats_hgpm.visualization.results.packing import rounded
+from geomstats_hgpm.visualization.results.units import (
+    DAYS_A_YEAR,
+    amount,
+    counted,
+    p_equals,
+    titled,
+)
+from geomstats_hgpm.visualization.style import show
+
+MODES = Note(
+    "A mode is a way in which subjects differ from each other, and the first is the "
+    "greatest. About 95% of subjects lie within 2 standard deviations (SD) along it."
+)
+
+_MOST_CONTRASTS = 3
+
+
+def population_section(
+    outcome: Outcome, pvalue: float | None = None, *sentences: str
+) -> Section:
+    """Say who was studied, and say and show how the typical subject changes."""
+    study, fit = outcome.study, outcome.study.model.fit_
+    section, units, times = (
+        study.section("population", "The population"),
+        study.units,
+        study.times,
+    )
+    size = counted(fit.n_subjects, "subject")
+    if study.visits.clusters is not None:
+        size += f" in {len(study.visits.unit_labels):,} groups by {fit.columns.cluster}"
+    if fit.n_visits > fit.n_subjects:
+        size += f", seen at {counted(fit.n_visits, 'visit')}"
+    if len(times) > 1:
+        seen = study.visits.times[study.sound]
+        size += f" from {units.moment(seen.min())} to {units.moment(seen.max())}"
+    is_sizeless = isinstance(outcome, Shapes) and not study.model.include_size
+    sizeless = (
+        "Size was removed from the shapes, so growth is in none of these results."
+    )
+    section.finding("The study.", f"{size}.", sizeless * is_sizeless)
+    if len(times) > 1:
+        usual = outcome.trajectories[profiles.TYPICAL]
+        start = np.broadcast_to(usual[0], usual.shape)
+        # A cycle comes back to its start, so the last time may show nothing.
+        end = 1 + int(outcome.distances(usual, start)[1:].argmax())
+        subject = "in the typical subject, " * bool(study.values)
+        section.finding(
+            _verdict("Change over time", pvalue, study.options.alpha),
+            f"From {units.moment(times[0])} to {units.moment(times[end])}, {subject}"
+            f"{outcome.change_in_words(usual[0], usual[end])}.",
+            *sentences,
+        )
+    with section.attempt("The population's picture"):
+        outcome.draw_change(section)
+    return section
+
+
+def _verdict(subject: str, pvalue: float | None, alpha: float) -> str:
+    if pvalue is None:
+        return f"{subject}."
+    return f"{subject}: {'clear' if pvalue <= alpha else 'not clear'} ({p_equals(pvalue)})."
+
+
+def add_effect(
+    section: Section,
+    outcome: Outcome,
+    names: Sequence[Hashable],
+    pvalue: float | None,
+    *sentences: str,
+) -> None:
+    """Add the finding and the pictures of a covariate, or of an interaction."""
+    subject = f"Effect of {names[0]}"
+    if len(names) > 1:
+        subject = f"Interaction of {' and '.join(map(str, names))}"
+    section.items.append(Heading(subject))
+    section.finding(_verdict(subject, pvalue, outcome.study.options.alpha), *sentences)
+    with section.attempt(f"The picture of {' and '.join(map(str, names))}"):
+        outcome.draw_effect(section, *names)
+
+
+def contrasts_in_words(outcome: Outcome, name: Hashable, steps: Iterable[int]) -> str:
+    """Say how a covariate's profiles differ from the first of them, at some times."""
+    study, trajectories = outcome.study, outcome.trajectories
+    (first, *others), steps = study.profiles_of(name), list(steps)
+
+    def distance(other: str) -> float:
+        return outcome.distances(
+            trajectories[other][steps], trajectories[first][steps]
+        ).max()
+
+    def in_words(other: str) -> str:
+        differences = (
+            f"{study.at(step)}{',' * bool(study.at(step))} "
+            + outcome.difference_in_words(
+                trajectories[other][step], trajectories[first][step], step == steps[-1]
+            )
+            for step in steps
+        )
+        return f"With {other} rather than {first}:{';'.join(differences)}."
+
+    if len(others) > _MOST_CONTRASTS:
+        return f"{in_words(max(others, key=distance))} The other groups differ less."
+    return " ".join(map(in_words, others))
+
+
+def rank_visits(outcome: Outcome) -> pd.DataFrame:
+    """List the visits by row: those left out, and then the worst fitted first."""
+    study, residuals = outcome.study, outcome.residuals
+    usual = root_mean_square(
+        residuals["distance"][residuals.index.isin(study.sound)].to_numpy()
+    )
+    table = study.visits.to_frame().assign(
+        misfit=residuals["distance"] / (usual or 1.0)
+    )
+    table, is_left_out = table.join(residuals), study.left_out != ""
+    if is_left_out.any():
+        table.insert(2, "left_out", [_reason(each) for each in study.left_out])
+    order = np.lexsort(
+        (table["time"], study.visits.codes, -table["misfit"], ~is_left_out)
+    )
+    return table.iloc[order[(is_left_out | table["misfit"].notna().to_numpy())[order]]]
+
+
+def _reason(key: str) -> str:
+    return REASONS.get(key, key)
+
+
+def _visit_in_words(outcome: Outcome, row: int) -> str:
+    visits, units = outcome.study.visits, outcome.study.units
+    who = (
+        f"subject {visits.labels[visits.codes[row]]}"
+        if visits.has_subjects
+        else f"row {row}"
+    )
+    return f"{who} at {units.moment(visits.times[row])}" if visits.has_times else who
+
+
+def fit_section(outcome: Outcome, ranking: pd.DataFrame) -> Section:
+    """Name what was left out, and rank the visits by their distance from the fit."""
+    study, model = outcome.study, outcome.study.model
+    section = study.section("fit", "How well the model fits")
+    if not model.converged_:
+        section.doubts.append("The fit did not converge, so do not rely on it.")
+    suspects = model.suspect_shapes_["problem"].drop(
+        model.excluded_["row"], errors="ignore"
+    )
+    for reasons, what in [
+        (model.excluded_.set_index("row")["reason"], "Left out as grossly wrong"),
+        (suspects, "Fitted although suspect"),
+    ]:
+        said = (
+            f"{_visit_in_words(outcome, row)} {_reason(key)}"
+            for row, key in reasons.items()
+        )
+        if len(reasons):
+            section.doubts.append(
+                f"{what}, {counted(len(reasons), 'visit')}: {enumerate_some(said)}."
+            )
+    if n_empty := len(study.left_out) - len(ranking):
+        section.doubts.append(
+            f"Not counted as visits: {counted(n_empty, 'row')} with nothing measured."
+        )
+
+    sound = ranking[ranking.index.isin(study.sound)]
+    if outcome.is_interpolated:
+        section.doubts.append(
+            "The fit passes through every visit, so nothing checks it."
+        )
+    else:
+        worst = sound.iloc[0]
+        where = outcome.worst_in_words(worst)
+        section.finding(
+            "The worst fitted visit."
+            if worst["misfit"] > 2
+            else "No visit stands out.",
+            f"The furthest from its fit is {_visit_in_words(outcome, sound.index[0])}, "
+            f"{amount(worst['misfit'], 2)} times as far as is usual"
+            f"{': ' * bool(where)}{where}.",
+        )
+        if len(study.times) > 1:
+            section.picture(
+                "residuals",
+                "Each visit's distance from its subject's own fit. The median is level "
+                "if the model suits all times alike.",
+                partial(plot_residuals, sound),
+                ylabel=titled("Distance", outcome.residual_units["distance"]),
+            )
+    section.table(
+        "visits",
+        "The visits, the worst first. Choose a subject to see what is wrong.",
+        ranking.drop(columns=[] if study.visits.has_times else "time").reset_index(
+            drop=True
+        ),
+        outcome.residual_units,
+        outcome.residual_terms,
+    )
+    return section
+
+
+def parameter_section(outcome: Outcome) -> Section:
+    """Return the tables and notes of a model's summary."""
+    study, summary = outcome.study, outcome.study.model.summary()
+    section = study.section("parameters", "Parameters")
+    section.doubts.extend(summary.notes)
+    scale = "the data's own units"
+    if not isinstance(outcome, Scores):
+        scale = "geodesic distance"
+    if isinstance(outcome, Shapes):
+        scale = f"radians of Procrustes distance: 1 is {amount(outcome.scale)} {outcome.unit}"
+    section.note(
+        "These are the model's own parameters, for whoever repeats the analysis. Times "
+        f"are in {study.units.duration_unit}, and lengths in {scale}."
+    )
+    screened = study.model.fit_.screening_tables()
+    for title, table in summary.tables.items():
+        if title not in screened:
+            name = title.partition(",")[0].lower().replace(" ", "_")
+            section.table(name, f"{title}.", table, terms=glossary.of_rows(table))
+    if study.values:
+        section.table(
+            "profiles",
+            "The covariates of each trajectory that is shown. One takes its commonest "
+            "categories, or its 10th and 90th percentile; the others stay typical.",
+            pd.DataFrame(
+                study.profiles.values(), pd.Index(study.profiles, name="profile")
+            ),
+        )
+    return section
+
+
+def assemble(
+    outcome: Outcome, sections: list[Section], ranking: pd.DataFrame, words: pd.Series
+) -> Report:
+    """Put a report together; ``words`` tell what is particular to each subject."""
+    study, summary = outcome.study, outcome.study.model.summary()
+    if outside := list(dict.fromkeys(outcome.extrapolated)):
+        sections[0].doubts.append(
+            "No subject has covariates like these, so their trajectories are "
+            f"extrapolated: {'; '.join(outside)}."
+        )
+    legend = [
+        f"A result is clear if p is at most {study.options.alpha:g}, where p is the "
+        "chance of so strong a result if there were no effect. Not clear does not mean absent.",
+        outcome.legend,
+    ]
+    if isinstance(outcome, Shapes) and not study.units.length:
+        legend.append(
+            "The files name no unit of length, so lengths are in their own units."
+        )
+    if study.values:
+        usual = study.profiles[profiles.TYPICAL].items()
+        listed = ", ".join(f"{name} = {show(value)}" for name, value in usual)
+        legend.append(
+            f"The typical subject has {listed}. Each effect is adjusted for the "
+            "other covariates."
+        )
+    subjects: dict[str, Any] = {}
+    with sections[0].attempt("The look-up of subjects"):
+        subjects = _subjects(outcome, ranking, words)
+    return Report(
+        summary.title, summary.facts, sections, list(filter(None, legend)), subjects
+    )
+
+
+def _subjects(
+    outcome: Outcome, ranking: pd.DataFrame, words: pd.Series
+) -> dict[str, Any]:
+    study, visits, units = outcome.study, outcome.study.visits, outcome.study.units
+    covariates = [
+        [f"{name} = {show(value)}" for value in values]
+        for name, values in study.covariates.items()
+    ]
+    counts = np.bincount(visits.codes[ranking.index], minlength=len(visits.labels))
+    described = (
+        f"{', '.join([counted(count, 'visit'), *own])}. {text}"
+        for count, text, *own in zip(
+            counts,
+            words.reindex(visits.labels, fill_value=""),
+            *covariates,
+            strict=True,
+        )
+    )
+    follow_up = outlook.follow_up(study).reindex(range(len(counts)))
+    times = ranking["time"].to_numpy()
+    return outcome.look_up(ranking) | {
+        "labels": [str(label) for label in visits.labels],
+        "words": list(described),
+        "codes": visits.codes[ranking.index].tolist(),
+        "times": rounded(times, np.ptp(study.times) / 1e5),
+        "moments": [units.moment(time) if visits.has_times else "" for time in times],
+        "leftOut": [_reason(key) for key in study.left_out[ranking.index]],
+        "next": [
+            units.moment(time)
+            + ", past the times that the study supports" * bool(time > study.times[-1])
+            if time > last
+            else ""
+            for last, time in zip(follow_up["last"], follow_up["next"], strict=True)
+        ],
+        "timeLabel": units.time_label,
+        "daysAYear": DAYS_A_YEAR if units.has_dates else None,
+        "confidence": study.options.percent,
+    }

@@ -1,0 +1,102 @@
+"""Numbers as a reader wants them: rounded, and with their units."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.cohort import Cohort
+from geomstats_hgpm.io.tables.dates import dates_of, years_of
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """Round a number to a few significant digits, but never past its units' place."""
+    if not np.isfinite(value) or not 1e-5 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    decimals = max(digits - 1 - int(np.floor(np.log10(abs(value)))), 0)
+    return np.format_float_positional(value, decimals, trim="-").replace("-", "−")
+
+
+def with_unit(value: float, unit: str | None) -> str:
+    """Round a number, and add its unit if it has one."""
+    return f"{amount(value)} {unit}" if unit else amount(value)
+
+
+def titled(name: Hashable, unit: str | None) -> str:
+    """Put a unit after the name of a column or an axis, unless it is there."""
+    return f"{without_unit(name, unit)} ({unit})" if unit else str(name)
+
+
+def without_unit(name: Hashable, unit: str | None) -> str:
+    """Take a unit off the end of a column's name."""
+    return str(name).removesuffix(f"({unit})").removesuffix(f"[{unit}]").rstrip()
+
+
+def p_equals(pvalue: float) -> str:
+    """State a p-value."""
+    return "p < 0.0001" if pvalue < 1e-4 else f"p = {amount(pvalue, 2)}"
+
+
+def counted(count: int, noun: str) -> str:
+    """State a count, with its noun in the right number."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def as_dates(years: Array) -> pd.DatetimeIndex:
+    """Turn calendar years back into the dates that they were read from."""
+    return pd.DatetimeIndex(dates_of(pd.Series(np.asarray(years, dtype=float))))
+
+
+DAYS_A_YEAR = (as_dates([1971])[0] - as_dates([1970])[0]) / pd.Timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units of a cohort; None where it states none."""
+
+    time: str | None
+    length: str | None
+    by_name: Mapping[str, str]
+    """Of the scores and the covariates."""
+    has_dates: bool
+    """Whether the times are calendar years."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, times: Array) -> "Units":
+        """Take a cohort's units, and tell whether these times of its rows are dates."""
+        dates = cohort.table.get("date", pd.Series(dtype=float))
+        has_dates = dates.dtype.kind == "M" and np.allclose(
+            years_of(dates.dt.tz_localize(None)), times, rtol=0, atol=0.01
+        )
+        time = "years" if has_dates else cohort.time_unit
+        return cls(time, cohort.length_unit, cohort.units, has_dates)
+
+    @property
+    def time_label(self) -> str:
+        """The title of an axis of time."""
+        return "Date" if self.has_dates else titled("Time", self.time)
+
+    @property
+    def duration_unit(self) -> str:
+        """The unit of a difference in time."""
+        return self.time or "time units"
+
+    def shown_times(self, times: Array) -> Array:
+        """Return times for a table or a label: dates as text, and others as they are."""
+        if not self.has_dates:
+            return times
+        return as_dates(times).strftime("%Y-%m-%d").to_numpy(object)
+
+    def moment(self, time: float) -> str:
+        """State a point in time."""
+        if self.has_dates:
+            return self.shown_times([time])[0]
+        # Three digits would round a calendar year to a whole one.
+        number = amount(time, 3 if abs(time) < 1000 else 5)
+        return f"{number} {self.time}" if self.time else f"time {number}"
+
+    def duration(self, time: float) -> str:
+        """State a difference in time."""
+        return with_unit(time, self.duration_unit)
