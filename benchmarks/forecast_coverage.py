@@ -16,7 +16,9 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.positive_reals import PositiveReals
 from sklearn.base import clone
 
+from benchmarks.time_shift_truth import Truth, simulate_scores
 from geomstats_hgpm import LogisticSpace, ProcrustesShapeSpace, TimeShiftModel
+from geomstats_hgpm.learning.time_shift.predictive import score_spread
 
 LINE, GROWTH = Euclidean(1), PositiveReals()
 SCORES = {
@@ -109,14 +111,43 @@ def known_subjects(model, table, points):
     return judge(fitted, table[is_last], points[is_last])
 
 
+def report_simulated():
+    """Print the coverage where the model is true, with and without the widening."""
+    for n_subjects, n_cohorts in {4: 40, 10: 30, 40: 15, 200: 4}.items():
+        results = []
+        for seed in range(n_cohorts):
+            cohort = simulate_scores(Truth(), n_subjects, seed=2 * seed)
+            table, scores = simulate_scores(Truth(), 60, seed=2 * seed + 1)
+            last, model = last_visits(table), TimeShiftModel(LogisticSpace())
+            model = model.fit(*cohort).personalize(table[~last], scores[~last])
+            fit, scores = model.fit_, np.ravel(scores[last])
+            own = score_spread(
+                fit.population, fit.queries(table[last], "subject"), {0.025}
+            )
+            error, (down, up) = (
+                scores - own.median[:, 0],
+                own.half_widths[0.025][..., 0],
+            )
+            covers = judge(model, table[last], scores)[0]
+            results.append([np.mean((-down < error) & (error < up)), covers.mean()])
+        print(
+            "| {} | {:.0%} | {:.0%} |".format(n_subjects, *np.mean(results, axis=0)),
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of outside data")
+    parser.add_argument(
+        "data", type=Path, nargs="?", help="outside data; without it, simulate"
+    )
     parser.add_argument("series", nargs="*", default=[*SCORES, *SHAPES])
     parser.add_argument("--seed", type=int, default=0, help="deals the folds")
     parser.add_argument("--known", action="store_true", help="judge known subjects too")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    if args.data is None:
+        return report_simulated()
     for name in args.series:
         series = read_series(args.data, name)
         results = [new_subjects(*series, args.seed)]

@@ -40,7 +40,7 @@ def compare(paquid, seed, args):
         errors = (forecast - actual)[known]
         row["RMSE", name] = np.sqrt(np.mean(errors**2))
         row["MAE", name] = np.mean(np.abs(errors))
-    row["coverage", "ours"] = ((ours.lower < actual) & (actual < ours.upper))[
+    row["coverage", "ours"] = ((ours.lower <= actual) & (actual <= ours.upper))[
         known
     ].mean()
     return row

@@ -298,21 +298,25 @@ class Extrapolation:
     ----------
     start, step : float
         The mean time of the last visits, and their mean horizon.
-    errors : ErrorQuantiles
+    known, unseen : ErrorQuantiles
+        From all the other visits of the subject, and from none.
     """
 
     start: float
     step: float
-    errors: ErrorQuantiles
+    known: ErrorQuantiles
+    unseen: ErrorQuantiles
 
-    def widen(self, quantiles: Array, tail: float, times: Array) -> Array:
+    def widen(
+        self, quantiles: Array, tail: float, horizons: Array, times: Array
+    ) -> Array:
         """Raise a calibration's quantiles to these, one step after `start`.
 
         Parameters
         ----------
         quantiles : array, shape=[n, n_columns]
         tail : float
-        times : array, shape=[n]
+        horizons, times : array, shape=[n]
 
         Returns
         -------
@@ -320,4 +324,9 @@ class Extrapolation:
             The rise continues for a second step. Further on, the data say nothing.
         """
         steps = ((times - self.start) / self.step).clip(0, 2)[:, None]
-        return quantiles + steps * np.fmax(self.errors.quantile(tail) - quantiles, 0)
+        later = np.where(
+            np.isinf(horizons)[:, None],
+            self.unseen.quantile(tail),
+            self.known.quantile(tail),
+        )
+        return quantiles + steps * np.fmax(later - quantiles, 0)

@@ -62,7 +62,7 @@ class Assessment:
             return np.full((len(times), 1), np.nan)
         quantiles = self.calibration.value.quantile(tail, horizons)
         later = self.extrapolation and self.extrapolation.value
-        return later.widen(quantiles, tail, times) if later else quantiles
+        return later.widen(quantiles, tail, horizons, times) if later else quantiles
 
     def cautions(
         self, aic: float, n_scores: int, covariates: tuple[Hashable, ...]

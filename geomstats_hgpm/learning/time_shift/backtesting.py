@@ -68,7 +68,7 @@ class Backtester:
                 known = population.infer(*self._history(test), self.search)[:2]
                 queries = self._queries(test, *known)
             else:
-                queries = self._unseen(test)
+                queries = self._unseen(test, population)
             errors.append(_errors(population, queries, self.points[test.targets]))
         return Calibration.learn(tests, errors)
 
@@ -89,11 +89,17 @@ class Backtester:
         except ValueError:
             # A score or a covariate can be constant once the last visits are gone.
             return None
-        queries = self._queries(test, found.panel, found.posterior)
-        errors = _errors(found.population, queries, self.points[test.targets])
-        return Extrapolation(
-            queries.times.mean(), test.horizons.mean(), ErrorQuantiles.learn(errors)
+        known, unseen = (
+            ErrorQuantiles.learn(
+                _errors(found.population, each, self.points[test.targets])
+            )
+            for each in (
+                self._queries(test, found.panel, found.posterior),
+                self._unseen(test, found.population),
+            )
         )
+        start = self.subjects.panel.times[test.targets].mean()
+        return Extrapolation(start, test.horizons.mean(), known, unseen)
 
     def _tests(self) -> list[Backtest]:
         panel, key = self.subjects.panel, self.subjects.posterior.log_likelihood
@@ -123,13 +129,11 @@ class Backtester:
             known, codes, panel.times[test.targets], np.zeros(len(codes), bool)
         )
 
-    def _unseen(self, test: Backtest) -> Queries:
+    def _unseen(self, test: Backtest, population: Population) -> Queries:
         panel = self.subjects.panel
         terms = panel.covariates[panel.codes[test.targets]]
         terms, kinds = np.unique(terms, axis=0, return_inverse=True)
-        new = SubjectPosteriors(
-            pd.RangeIndex(len(terms)), *self.population.prior(terms)
-        )
+        new = SubjectPosteriors(pd.RangeIndex(len(terms)), *population.prior(terms))
         is_new = np.ones(len(test.targets), bool)
         return Queries(new, kinds.ravel(), panel.times[test.targets], is_new)
 
