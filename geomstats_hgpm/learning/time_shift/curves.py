@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.interpolate import PPoly
 
+from geomstats_hgpm._checks import check_choice, check_count
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.design.bases import Splines
+from geomstats_hgpm.design.time import TimeDesign
 
 
 class Curve(Protocol):
@@ -60,3 +64,78 @@ class Geodesic:
         return np.multiply.outer(
             coefficients[:, 0], self.terms(progress, derivative)[0]
         )
+
+
+@saved_as("time-shift bent curve")
+@dataclass(frozen=True)
+class BentCurve:
+    """A polynomial or spline basis of the hierarchical model, as polynomial pieces.
+
+    Attributes
+    ----------
+    names : tuple of str
+    pivot : float
+        t0, the mean time of the visits.
+    span : array, shape=[2]
+        The least and greatest time of the visits, less t0.
+    breaks : array, shape=[n_pieces + 1]
+        The first and the last piece go on for ever.
+    pieces : array, shape=[degree + 1, n_pieces, n_curve_terms]
+        In falling powers of the distance from each piece's first break.
+    """
+
+    names: tuple[str, ...]
+    pivot: float
+    span: Array
+    breaks: Array
+    pieces: Array
+
+    @classmethod
+    def of(cls, design: TimeDesign, degree: int, times: Array) -> "BentCurve":
+        """Read the pieces off a basis, by interpolating it between its knots."""
+        breaks, degrees = np.array([0.0, 1.0]), [degree]
+        if isinstance(design.basis, Splines):
+            knots = design.basis.knots
+            breaks = np.r_[knots[0] - 1, knots, knots[-1] + 1]
+            degrees = [1, *[degree] * (len(knots) - 1), 1]
+        breaks = design.spread * breaks
+        pieces = np.zeros((degree + 1, len(degrees), len(design.names)))
+        for piece, own in enumerate(degrees):
+            width, shares = breaks[piece + 1] - breaks[piece], np.linspace(0, 1, own + 1)
+            values = design(design.origin + breaks[piece] + width * shares)
+            fitted = np.linalg.solve(np.vander(shares), values * design.scales)
+            pieces[degree - own :, piece] = fitted / np.vander([width], own + 1).T
+        span = np.array([times.min(), times.max()]) - design.origin
+        names = tuple(f"b{one + 1}" for one in range(len(design.names)))
+        return cls(names, design.origin, span, breaks, pieces)
+
+    @property
+    def is_geodesic(self) -> bool:
+        """False."""
+        return False
+
+    def terms(self, progress: Array, derivative: int = 0) -> Array:
+        """Return φ or a derivative of it, shape=[n_curve_terms, ...]."""
+        return self.evaluate(np.eye(len(self.names)), progress, derivative)
+
+    def evaluate(
+        self, coefficients: Array, progress: Array, derivative: int = 0
+    ) -> Array:
+        """Return each score's Σ b φ or a derivative of it, shape=[n_scores, ...]."""
+        curve = PPoly.construct_fast(self.pieces @ coefficients.T, self.breaks)
+        values = curve(progress.ravel(), derivative).T
+        return np.ascontiguousarray(values).reshape(-1, *progress.shape)
+
+
+def learn_curve(times: Array, degree: int, basis: str, n_knots: int) -> Curve:
+    """Check the settings, and fit the basis to a cohort's times."""
+    check_choice("time_basis", basis, ("polynomial", "spline"))
+    check_count("degree", degree, least=1)
+    if degree == 1 and basis == "spline":
+        raise ValueError(
+            "A spline of degree 1 has corners, where it has no velocity. Use degree=3."
+        )
+    if degree == 1:
+        return Geodesic()
+    design = TimeDesign.learn(times, basis, degree, "mean", None, n_knots)
+    return BentCurve.of(design, degree, times)

@@ -124,12 +124,19 @@ def fit_scores(
     start: Parameters,
     search: Search,
     others: PooledResiduals | None = None,
+    is_near: bool = False,
 ) -> tuple[Optimum, Posterior]:
-    """Maximise the marginal likelihood, refining the quadrature where it errs."""
-    domain = Constraints(chart, panel, start, search.fixed_position, search.held)
+    """Climb to the nearest maximum, refining the quadrature where it errs.
+
+    Unless the start `is_near` it, a rough rule goes most of the way. With `others`, all
+    scores share one noise.
+    """
+    domain = Constraints(
+        chart, panel, start, search.fixed_position, search.held, others is not None
+    )
     objective = Objective(chart, panel, domain, others)
     params, n_iter = start, 0
-    if others is None:
+    if not is_near:
         params, ascent = objective.climb(start, ROUGH, 1.0, search.max_iter // 10)
         n_iter = ascent.n_iter
     levels = np.full(panel.n_subjects, STANDARD)

@@ -135,7 +135,7 @@ def fit_line(data: Unrolled, line: Line, search: Search) -> LineFit:
         shifts = infer_shifts(across, sources, noise)
         freedom = across.dim * across.counts - shifts.shrinkage.sum(axis=1)
         others = PooledResiduals(shifts.misfit, freedom)
-        optimum, timing = fit_scores(LINE, panel, line.params, search, others)
+        optimum, timing = fit_scores(LINE, panel, line.params, search, others, True)
         line = Line(line.direction, sources, optimum.params)
         fitted = _fitted(line.params, panel, timing, shifts)
 

@@ -1,0 +1,223 @@
+"""The search for the highest of the likelihood's maxima.
+
+Several starts climb on a rough rule and on a subsample, so that trying them costs the same
+for any size of cohort. Only the distinct maxima go on to the whole cohort.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.charts import Chart
+from geomstats_hgpm.learning.time_shift.constraints import Constraints
+from geomstats_hgpm.learning.time_shift.fitting import (
+    Objective,
+    Optimum,
+    Search,
+    fit_scores,
+)
+from geomstats_hgpm.learning.time_shift.noise import over_visits
+from geomstats_hgpm.learning.time_shift.panel import Panel
+from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
+from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
+from geomstats_hgpm.learning.time_shift.quadrature import ROUGH
+from geomstats_hgpm.learning.time_shift.start import other_starts, slid, through
+
+SUBSAMPLE_VISITS = 300
+"""The size of the first subsample. That of a second search is four times as large."""
+
+_LEAST_SUBJECTS = 24
+_MAX_STEPS = 25
+_MAX_RESTARTS = 3
+_TOL = 0.05
+# In nats a subject: how far behind a maximum may lie on a subsample, or by the rough
+# rule, and yet prove the highest.
+_SAMPLING_MARGIN, _ROUGH_MARGIN = 0.2, 0.01
+
+
+@dataclass(frozen=True)
+class _Maximum:
+    """Where a climb by the rough rule ended."""
+
+    params: Parameters
+    value: float
+    hessian: Array
+    n_iter: int
+
+
+@dataclass(frozen=True)
+class _Searcher:
+    """Climbs from several starts, over one cohort."""
+
+    chart: Chart
+    panel: Panel
+    search: Search
+    domain: Constraints
+
+    def maxima(self, starts: list[Parameters], n_visits: int) -> list[_Maximum]:
+        """Return the cohort's maxima that starts reach by way of a subsample."""
+        some = representative(self.panel, n_visits)
+        if some.n_subjects < self.panel.n_subjects:
+            found = self.climb(starts, some)
+            least = found[0].value - 2 - _SAMPLING_MARGIN * some.n_subjects
+            starts = [one.params for one in found if one.value >= least]
+        return self.climb(starts, self.panel)
+
+    def climb(self, starts: list[Parameters], panel: Panel) -> list[_Maximum]:
+        """Return the distinct maxima of some or all subjects, highest first."""
+        domain, found = self.domain, []
+        if panel is not self.panel:
+            # A subsample may lack a level of a covariate.
+            labels = domain.structure.labels["covariate_effects"]
+            domain = domain.holding(tuple(labels.flat))
+        tol = _TOL if len(starts) > 1 else 1.0
+        steps = min(_MAX_STEPS, self.search.max_iter // 4)
+        for start in starts:
+            params, ascent = Objective(self.chart, panel, domain).climb(
+                start, ROUGH, tol, steps
+            )
+            last = ascent.quadratic
+            value = np.nan_to_num(last.value, nan=-np.inf)
+            found.append(_Maximum(params, value, last.hessian, ascent.n_iter))
+        return self.distinct(found)
+
+    def distinct(self, found: list[_Maximum]) -> list[_Maximum]:
+        """Sort maxima, highest first, and drop those that repeat a higher one."""
+        kept: list[_Maximum] = []
+        for one in sorted(found, key=lambda each: -each.value):
+            if not any(self._are_alike(one, other) for other in kept):
+                kept.append(one)
+        return kept
+
+    def _are_alike(self, one: _Maximum, other: _Maximum) -> bool:
+        change = (one.params.flatten() - other.params.flatten()) / self.domain.scale
+        return abs(one.value - other.value) < 0.5 and np.abs(change).max() < 0.5
+
+    def restarts(self, best: _Maximum, has_rivals: bool) -> list[Parameters]:
+        """Return new starts near a maximum, if anything suggests that it is false."""
+        params, domain = best.params, self.domain
+        timing = np.diagonal(domain.places["factor"])[[PACE, SHIFT]]
+        spreads = params.effects_std[[PACE, SHIFT]] / domain.scale[timing]
+        sources = np.linalg.norm(params.mixing.T / domain.scale[domain.places["position"]], axis=1)
+        has_collapsed = np.r_[spreads, sources].min() < 0.05
+        starts = _with_other_sources(self.chart, self.panel, params)
+        if not (has_collapsed or has_rivals or self._is_stage_vague(best)):
+            return starts
+        factor = params.factor.copy()
+        factor[[PACE, SHIFT], [PACE, SHIFT]] = np.maximum(spreads, 0.5) * domain.scale[timing]
+        revived = replace(params, factor=factor)
+        if domain.fixed[domain.places["t0"]] or self.search.fixed_position:
+            return [*starts, revived]
+        delays = domain.origin - params.t0 + self.panel.times.std() * _STAGES
+        return starts + [slid(revived, delay) for delay in delays]
+
+    def _is_stage_vague(self, best: _Maximum) -> bool:
+        """Tell whether t0 is so poorly known that its profile may have several peaks."""
+        point = best.params.flatten()
+        basis = self.domain.basis(point, np.zeros(len(point), dtype=bool))
+        information, axes = np.linalg.eigh(-basis.T @ best.hessian @ basis)
+        shares = basis[self.domain.places["t0"]] @ axes / self.panel.times.std()
+        return bool(np.sum(shares**2 / np.maximum(information, 1e-6)) > 0.3**2)
+
+    def best(self, found: list[_Maximum]) -> _Maximum:
+        """Return the highest, by accurate rules where the rough one cannot tell."""
+        least = found[0].value - 0.5 - _ROUGH_MARGIN * self.panel.n_subjects
+        close = [one for one in found[:3] if one.value >= least]
+        if len(close) == 1:
+            return close[0]
+        return max(
+            close,
+            key=lambda one: infer(self.chart, one.params, self.panel).log_likelihood.sum(),
+        )
+
+
+_STAGES = np.array([-6.0, -1.0, 1.0, 6.0])
+"""Where a second search puts t0, in SDs of the visits' times from their mean."""
+
+
+def fit_globally(
+    chart: Chart,
+    panel: Panel,
+    start: Parameters,
+    search: Search,
+    earlier: Parameters | None = None,
+) -> tuple[Optimum, Posterior]:
+    """Fit from several starts, and from more if the best maximum looks false.
+
+    Parameters
+    ----------
+    start : Parameters
+        From the data's moments. If p0 is fixed, it passes through p0.
+    earlier : Parameters, optional
+        A further start, which climbs on the whole cohort.
+    """
+    domain = Constraints(chart, panel, start, search.fixed_position, search.held)
+    searcher = _Searcher(chart, panel, search, domain)
+    starts = other_starts(chart, panel, start)
+    if search.fixed_position:
+        starts = [through(one, start.position) for one in starts[2:]]
+    found = searcher.maxima([start, *starts], SUBSAMPLE_VISITS)
+    if earlier is not None:
+        found = searcher.distinct(found + searcher.climb([earlier], panel))
+    has_rivals = len(found) > 1
+    for _ in range(_MAX_RESTARTS):
+        best = found[0]
+        if not (starts := searcher.restarts(best, has_rivals)):
+            break
+        found = searcher.distinct(found + searcher.maxima(starts, 4 * SUBSAMPLE_VISITS))
+        if found[0].value < best.value + 1 or not start.mixing.size:
+            break
+        has_rivals = False
+    best = searcher.best(found)
+    optimum, posterior = fit_scores(chart, panel, best.params, search, is_near=True)
+    return replace(optimum, n_iter=best.n_iter + optimum.n_iter), posterior
+
+
+def representative(panel: Panel, n_visits: int) -> Panel:
+    """Return about so many visits, of subjects spread evenly from typical to extreme.
+
+    The choice depends on the data alone: not on names, order, units or direction.
+    """
+    count = max(_LEAST_SUBJECTS, round(panel.n_subjects * n_visits / len(panel.times)))
+    if 1.5 * count > panel.n_subjects:
+        return panel
+    columns = np.column_stack([panel.times, panel.scores])
+    squares = (columns - np.nanmean(columns, axis=0)) ** 2 / np.nanvar(columns, axis=0)
+    keys = [
+        np.bincount(panel.codes, np.nansum(part, axis=1)) / panel.counts
+        for part in (squares[:, :1], squares[:, 1:])
+    ]
+    order = np.lexsort(np.round(keys, 8))
+    return panel.take(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+
+
+def _with_other_sources(chart: Chart, panel: Panel, params: Parameters) -> list[Parameters]:
+    """Exchange a source for each way in which subjects still differ from their fits."""
+    n_scores, n_sources = params.mixing.shape
+    if not 0 < n_sources < n_scores - params.structure.curve.is_geodesic:
+        return []
+    panel = representative(panel, 4 * SUBSAMPLE_VISITS)
+    effects = infer(chart, params, panel, ROUGH).mean.take(panel.codes)
+    arcs = params.along(params.progress(effects, panel.times))
+    mean, slope = link(chart, arcs + params.levels(effects.sources), effects.log_amplitudes, 1)
+    scores = panel.scores.T[:, None]
+    term = params.noise.term(np.nan_to_num(scores), ~np.isnan(scores))
+    by_mean, slope = term.derivatives(mean[:, None]), slope[:, None]
+    gradient, information = (
+        np.array([np.bincount(panel.codes, row) for row in over_visits(part, slope)])
+        for part in (by_mean.first, -by_mean.second * slope)
+    )
+    ratios = gradient / np.sqrt(information + 1e-12)
+    variances, directions = np.linalg.eigh(ratios @ ratios.T / panel.n_subjects)
+    # Noise alone reaches this far, by Marchenko and Pastur's law.
+    is_real = variances > (1 + np.sqrt(n_scores / panel.n_subjects)) ** 2 * 0.8
+    steps = 1 / np.sqrt(information.mean(axis=1))
+    modes = (directions * np.sqrt(np.abs(variances)))[:, is_real].T[-2:] * steps
+    starts = []
+    for mode in modes:
+        for source in range(n_sources)[-2:]:
+            mixing = params.mixing.copy()
+            mixing[:, source] = 2 * mode
+            starts.append(replace(params, mixing=mixing))
+    return starts
