@@ -25,7 +25,13 @@ from geomstats_hgpm.learning.time_shift.start import moment_start, positions
 STUDIES = [
     ("r/paquid.csv", ["MMSE"], LogisticSpace(1, 0, 30), 0, (12, 40)),
     ("r/paquid.csv", ["IST"], LogisticSpace(1, 0, 40), 0, (15, 150)),
-    ("r/paquid.csv", ["MMSE", "BVRT", "IST"], LogisticSpace(3, 0, [30, 15, 40]), 1, (15, 40)),
+    (
+        "r/paquid.csv",
+        ["MMSE", "BVRT", "IST"],
+        LogisticSpace(3, 0, [30, 15, 40]),
+        1,
+        (15, 40),
+    ),
     ("scores/cow.csv", ["weight"], LogisticSpace(1, 0, 900), 0, (15, 120)),
     ("scores/soybean.csv", ["weight"], LogisticSpace(1, 0, 32), 0, (10, 40)),
     ("scores/pbcseq.csv", ["bili"], PositiveReals(), 0, (15, 40)),
@@ -55,7 +61,9 @@ def several_scores(rng, n_scores=5, n_sources=2, n_subjects=40):
     time = rng.uniform(64, 76, n_subjects)[subject] + np.tile([0, 2, 4, 6], n_subjects)
     onset, pace = rng.normal([76, 0], [5, 0.5], (n_subjects, 2))[subject].T
     arcs = np.outer(np.exp(pace) * (time - onset), np.linspace(0.3, 0.1, n_scores))
-    arcs += rng.normal(np.linspace(0, -2, n_scores), 0.5, (n_subjects, n_scores))[subject]
+    arcs += rng.normal(np.linspace(0, -2, n_scores), 0.5, (n_subjects, n_scores))[
+        subject
+    ]
     scores = rng.normal(30 * expit(-arcs), 1.5).round().clip(0, 30)
     model = TimeShiftModel(LogisticSpace(n_scores, 0, 30), n_sources=n_sources)
     return model, pd.DataFrame({"subject": subject, "time": time}), scores
@@ -97,7 +105,9 @@ def shortfall(fit, n_starts, rng):
     for _ in range(n_starts):
         search = replace(fit.search, tol=0.01, max_iter=60)
         start = random_start(fit, rng)
-        posterior = fit_scores(fit.population.chart, fit.subjects.panel, start, search)[1]
+        posterior = fit_scores(fit.population.chart, fit.subjects.panel, start, search)[
+            1
+        ]
         best = np.fmax(best, posterior.log_likelihood.sum() - posterior.error.sum())
     return best - fit.log_likelihood
 

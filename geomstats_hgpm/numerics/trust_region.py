@@ -35,6 +35,8 @@ class Ascent(Generic[Expansion]):
     quadratic: Expansion
     n_iter: int
     converged: bool
+    gain: float
+    """How far the value rose from the start."""
 
 
 class Domain(Protocol):
@@ -76,12 +78,15 @@ def maximize(
         Greatest number of trial steps.
     """
     point, here, radius = start, expand(start), 1.0
+    first = here.value
     for n_iter in range(max_iter):
         step, promised, _ = _propose(here, point, domain, 1.0)
         if promised < tol:
             # Along a flat ridge the step may be long, and then it is not to be trusted.
             step = _propose(here, point, domain, 0.02)[0]
-            return Ascent(_move(point, step, domain), here, n_iter, True)
+            return Ascent(
+                _move(point, step, domain), here, n_iter, True, here.value - first
+            )
         step, promised, length = _propose(here, point, domain, radius)
         trial = _move(point, step, domain)
         there = expand(trial)
@@ -95,8 +100,8 @@ def maximize(
         elif gain > 0.7 * promised:
             radius = min(max(radius, 2 * length), 2.0)
         if radius < 1e-10:
-            return Ascent(point, here, n_iter + 1, False)
-    return Ascent(point, here, max_iter, False)
+            return Ascent(point, here, n_iter + 1, False, here.value - first)
+    return Ascent(point, here, max_iter, False, here.value - first)
 
 
 def _move(point: Array, step: Array, domain: Domain) -> Array:

@@ -287,7 +287,9 @@ def test_bad_questions_are_refused(model, grouped):
         "never reaches": lambda: model.time_to_reach(1.0),
         "does not know subject 'x'": lambda: model.time_to_reach(0.5, subjects=["x"]),
         "confidence": lambda: model.forecast(TABLE, confidence=95),
-        "same space": lambda: logistic(p0=0.5).fit(TABLE, SCORES, start=model),
+        "same space": lambda: TimeShiftModel(Euclidean(1)).fit(
+            TABLE, SCORES, start=model
+        ),
     }
     for message, ask in questions.items():
         with pytest.raises(ValueError, match=message):

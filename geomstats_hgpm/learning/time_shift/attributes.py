@@ -14,7 +14,7 @@ class TimeShiftResults:
 
     @property
     def p0_(self) -> Array:
-        """The point of the average geodesic at `t0_`, in the data's units."""
+        """The point of the average trajectory at `t0_`, in the data's units."""
         return self.fit_.description.p0
 
     @property
@@ -101,3 +101,14 @@ class TimeShiftResults:
     def identified_(self) -> bool:
         """Whether the data tell where on the curve `p0_` and `t0_` lie."""
         return self.fit_.is_identified
+
+    @property
+    def unidentified_(self) -> tuple[str, ...]:
+        """The rows of `estimates_` that are empty, as the data cannot tell their values."""
+        return self.fit_.unidentified
+
+    @property
+    def time_span_(self) -> tuple[float, float] | None:
+        """The first and last time at which the visits support the population's curve."""
+        span = self.fit_.span
+        return None if span is None else (span.start, span.end)

@@ -30,12 +30,18 @@ def check_repeats(times: Array, codes: Array) -> None:
 
 
 def check_design(
-    space: Manifold, visits: Visits, n_sources: int | str, search: Search
+    space: Manifold,
+    visits: Visits,
+    n_sources: int | str,
+    search: Search,
+    is_geodesic: bool,
 ) -> int:
     """Refuse what the model cannot be estimated with; return the number of sources."""
     n_subjects, dim = len(visits.labels), geometry_of(space).observed_dim
+    # A geodesic's sources are orthogonal to its velocity.
+    most = dim - is_geodesic
     if n_sources == "auto":
-        n_sources = max(0, min(2, dim - 1, n_subjects - 2))
+        n_sources = max(0, min(2, most, n_subjects - 2))
     check_count("n_sources", n_sources, least=0)
     n_sources = int(n_sources)
     check_count("max_iter", search.max_iter, least=1)
@@ -49,7 +55,8 @@ def check_design(
         )
     check_repeats(visits.times, visits.codes)
     limits = {
-        f"a space of dimension {dim} supports at most {dim - 1}": dim - 1,
+        f"a space of dimension {dim} supports at most {most}"
+        + " with degree=1" * is_geodesic: most,
         f"{n_subjects} subjects support at most {n_subjects - 2}": n_subjects - 2,
         f"the limit is {MAX_SOURCES}": MAX_SOURCES,
     }

@@ -1,5 +1,6 @@
 """The set of parameters over which a fit searches: its bounds, scales and symmetries."""
 
+import copy
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
 
@@ -77,6 +78,8 @@ class Constraints:
     fixed_position : bool
     held : tuple of str
         The labels of further parameters that stay where they start.
+    shares_noise : bool
+        Whether all scores have one noise.
     """
 
     def __init__(
@@ -86,6 +89,7 @@ class Constraints:
         start: Parameters,
         fixed_position: bool,
         held: tuple[str, ...] = (),
+        shares_noise: bool = False,
     ) -> None:
         self.start, self.structure = start, start.structure
         self.places, self.origin = self.structure.places, panel.times.mean()
@@ -98,13 +102,21 @@ class Constraints:
         self.scale, self.lower, self.upper = map(flat, ("scale", "lower", "upper"))
         self.fixed = flat("fixed") | np.isin(self.structure.flat_labels, held)
         self.is_orthogonal = self.structure.curve.is_geodesic and start.mixing.size > 0
+        self.tied = self.places["log_noise"][: None if shares_noise else 1]
+        self.lower[self.tied] = self.lower[self.tied].max()
+
+    def holding(self, labels: tuple[str, ...]) -> "Constraints":
+        """Return the domain in which some more parameters stay where they start."""
+        domain = copy.copy(self)
+        domain.fixed = self.fixed | np.isin(self.structure.flat_labels, labels)
+        return domain
 
     def basis(self, point: Array, held: Array) -> Array:
         """Return columns of natural length that span the allowed moves."""
         scale, shift_std = self.scale.copy(), self.places["factor"][SHIFT, SHIFT]
         scale[shift_std] = max(scale[shift_std], abs(point[shift_std]))
         basis = np.diag(scale)[:, ~(self.fixed | held)]
-        if not self.structure.n_sources:
+        if not self.structure.n_sources and len(self.tied) == 1:
             return basis
         normals = self._normals(self.start.unflatten(point)) @ basis
         lengths = np.linalg.norm(normals, axis=1, keepdims=True)
@@ -119,6 +131,8 @@ class Constraints:
             for places, values in parts:
                 normals[-1][places[places >= 0]] += values[places >= 0]
 
+        for place in self.tied[1:]:
+            forbid((np.array([self.tied[0], place]), np.array([1.0, -1.0])))
         mixing, modes = self.places["mixing"].T, params.mixing.T
         if self.is_orthogonal:
             for places, mode in zip(mixing, modes, strict=True):

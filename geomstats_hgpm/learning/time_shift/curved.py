@@ -19,6 +19,7 @@ from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import Parameters, Structure
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
+from geomstats_hgpm.learning.time_shift.start import restated
 from geomstats_hgpm.learning.time_shift.unrolled import (
     Line,
     Unrolled,
@@ -171,15 +172,15 @@ def fit_points(
     start : tuple of FermiCoordinates and Parameters, optional
         An earlier fit.
     """
-    if start is not None:
+    is_warm = base is None and start is not None
+    if start is not None and is_warm:
         base = start[0].base
     elif base is None:
         base = frechet_mean(geometry, points)
     data = _flatten(geometry, base, points, panel)
-    if start is None:
-        line = start_line(data, structure, search.fixed_position)
-    else:
-        line = start[0].line(geometry, start[1])
+    line = start_line(data, structure, search.fixed_position)
+    if start is not None and is_warm and len(start[0].variances) == structure.n_sources:
+        line = start[0].line(geometry, restated(start[1], line.params, panel))
 
     search_rows, n_iter = Anderson(), 0
     while True:

@@ -101,7 +101,10 @@ class BentCurve:
         breaks = design.spread * breaks
         pieces = np.zeros((degree + 1, len(degrees), len(design.names)))
         for piece, own in enumerate(degrees):
-            width, shares = breaks[piece + 1] - breaks[piece], np.linspace(0, 1, own + 1)
+            width, shares = (
+                breaks[piece + 1] - breaks[piece],
+                np.linspace(0, 1, own + 1),
+            )
             values = design(design.origin + breaks[piece] + width * shares)
             fitted = np.linalg.solve(np.vander(shares), values * design.scales)
             pieces[degree - own :, piece] = fitted / np.vander([width], own + 1).T

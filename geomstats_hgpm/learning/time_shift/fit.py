@@ -2,24 +2,26 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from geomstats.geometry.manifold import Manifold
 from numpy.typing import ArrayLike
 
+from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
+from geomstats_hgpm.design.span import TimeSpan, supported_span
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.time_shift import predictive
 from geomstats_hgpm.learning.time_shift.assessment import Assessment
 from geomstats_hgpm.learning.time_shift.checks import warn_of_stop
-from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, wald_table
+from geomstats_hgpm.learning.time_shift.estimates import wald_table
 from geomstats_hgpm.learning.time_shift.fitting import (
     Optimum,
     Search,
@@ -28,11 +30,10 @@ from geomstats_hgpm.learning.time_shift.fitting import (
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     N_TIMING,
-    PACE,
-    SHIFT,
     Parameters,
 )
 from geomstats_hgpm.learning.time_shift.population import Description, Population
+from geomstats_hgpm.learning.time_shift.quantities import quantities, unidentified
 from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
 
 # These move together when p0 and t0 slide along the curve.
@@ -55,6 +56,23 @@ def panel_of(
     unread = np.empty((len(visits.times), 0))
     terms = design.transform(covariates) * design.scales
     return Panel(visits.codes, visits.times, unread, terms)
+
+
+def supported_times(population: Population, subjects: SubjectPosteriors) -> TimeSpan:
+    """Find the times at which the population's curve runs among the subjects seen then."""
+    params, panel = population.params, subjects.panel
+    curves = []
+    for posterior in subjects.posterior, population.prior(panel.covariates)[1]:
+        effects = posterior.mean.take(panel.codes)
+        effects = replace(
+            effects, sources=effects.sources[: params.structure.n_sources]
+        )
+        progress = params.progress(effects, panel.times)
+        curves.append(params.means(population.chart, progress, effects).T)
+    departures = np.where(np.isnan(panel.scores), 0.0, np.subtract(*curves))
+    return supported_span(
+        panel.times, panel.codes, departures / params.noise.std, departures.shape[1]
+    )
 
 
 def same_space(one: Manifold, other: Manifold) -> bool:
@@ -84,6 +102,8 @@ class TimeShiftFit(CohortFit):
     checksum: float
     """Marks the fitted data, whatever their order."""
     assessment: Assessment = field(default_factory=Assessment)
+    span: TimeSpan | None = None
+    """The times at which the visits support the population's curve."""
 
     @property
     def params(self) -> Parameters:
@@ -102,12 +122,18 @@ class TimeShiftFit(CohortFit):
 
     @property
     def n_parameters(self) -> int:
-        """The free parameters; sources are orthogonal to v0 and free to rotate."""
-        dim, places = self.geometry.observed_dim, self.params.structure.places
-        others = ("log_noise", "log_amplitude", "t0", "covariate_effects", "factor")
-        count = sum(np.count_nonzero(places[name] >= 0) for name in others)
-        mixing = self.n_sources * (dim - 1) - math.comb(self.n_sources, 2)
-        return int(dim * (1 + (self.fixed_p0 is None)) + mixing + count)
+        """The free parameters. Sources are free to rotate, and a pivot is held."""
+        structure, count = self.params.structure, self.n_sources
+        dim, is_geodesic = self.geometry.observed_dim, structure.curve.is_geodesic
+        curve = dim * (len(structure.curve.names) + (self.fixed_p0 is None))
+        mixing = count * (dim - is_geodesic) - math.comb(count, 2)
+        others = sum(
+            np.count_nonzero(places >= 0)
+            for name, places in structure.places.items()
+            if name not in ("position", "coefficients", "mixing")
+        )
+        others -= structure.correlated * math.comb(structure.n_sources + 1, 2)
+        return int(curve + mixing + others - (not is_geodesic))
 
     @property
     def aic(self) -> float:
@@ -125,10 +151,21 @@ class TimeShiftFit(CohortFit):
         structure = self.params.structure
         marked = set(structure.flat_labels[self.optimum.boundary])
         names = ["t0", "time_shift_std", "log_acceleration_std"]
-        names += structure.by_score("noise_std")
+        names += (
+            structure.by_score("noise_std") + structure.std_names[structure.amplitudes]
+        )
+        stds = dict(zip(structure.std_names, self.params.effects_std, strict=True))
+        names = [name for name in names if name in marked and not stds.get(name)]
         vanished = np.flatnonzero(self.description.source_std == 0)
-        sources = [f"source_std[{one + 1}]" for one in vanished]
-        return (*(name for name in names if name in marked), *sources)
+        names += [f"source_std[{one + 1}]" for one in vanished]
+        if any(name in marked and name not in names for name in stds):
+            names.append("correlations")
+        return tuple(names)
+
+    @cached_property
+    def unidentified(self) -> tuple[str, ...]:
+        """The estimates that are left out, as the data say next to nothing of them."""
+        return unidentified(self.optimum, self.geometry.observed_dim)
 
     @property
     def is_identified(self) -> bool:
@@ -150,7 +187,10 @@ class TimeShiftFit(CohortFit):
 
     def wald_table(self, confidence: float) -> pd.DataFrame:
         """Return `estimates`, with the p-value of each against zero."""
-        table = wald_table(self._quantities, self.optimum, confidence)
+        table = wald_table(
+            partial(quantities, self.population), self.optimum, confidence
+        )
+        table.loc[table.index.isin(self.unidentified)] = np.nan
         stems = table.index.str.split("[").str[0]
         is_spread = stems.str.endswith("_std") | stems.str.endswith("speed")
         table.loc[is_spread, "lower"] = table.lower[is_spread].clip(lower=0.0)
@@ -159,18 +199,6 @@ class TimeShiftFit(CohortFit):
             has_no_error |= stems.isin(_SLIDING)
         table.loc[has_no_error, ["std_error", "lower", "upper", "pvalue"]] = np.nan
         return table
-
-    def _quantities(self, params: Parameters) -> list[Quantity]:
-        structure, timing = params.structure, [SHIFT, PACE]
-        labels = structure.labels["covariate_effects"][timing]
-        return [
-            Quantity(["t0"], params.t0[None]),
-            *self.population.quantities(params),
-            positive(
-                [structure.std_names[one] for one in timing], params.effects_std[timing]
-            ),
-            Quantity(list(labels.flat), params.covariate_effects[timing].ravel()),
-        ]
 
     def observe(
         self, X: pd.DataFrame, y: ArrayLike, n_jobs: int | None = None
@@ -192,9 +220,30 @@ class TimeShiftFit(CohortFit):
             )
         return Queries(subjects, codes, rows.times, is_new)
 
+    def timeless_queries(
+        self, X: pd.DataFrame | None, level: str
+    ) -> tuple[Queries, pd.Index]:
+        """Ask for whole curves: those of some rows, of all subjects, or the population's."""
+        check_choice("level", level, ("subject", "population"))
+        if X is not None:
+            X = X.copy()
+            X[self.columns.time] = self.ranges.times.low if self.ranges.times else 0.0
+            return self.queries(X, level), X.index
+        subjects = self.subjects
+        if is_new := level == "population":
+            typical = self.population.prior(np.zeros((1, len(self.design.names))))
+            subjects = SubjectPosteriors(pd.Index(["population"]), *typical)
+        codes = np.arange(len(subjects.labels))
+        return Queries(
+            subjects, codes, 0.0 * codes, np.full(len(codes), is_new)
+        ), subjects.labels
+
     def predict(self, X: pd.DataFrame, level: str) -> Array:
         """Return each subject's posterior mean, or the curve for its covariates."""
-        return predictive.predict(self.population, self.queries(X, level))
+        queries = self.queries(X, level)
+        if self.span is not None:
+            self.span.warn_if_beyond(queries.times[queries.is_new])
+        return predictive.predict(self.population, queries)
 
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
@@ -282,9 +331,8 @@ class TimeShiftFit(CohortFit):
                 "at its maximum. Fit it again with fit(X, y, start=reduced)."
             )
         structure, optimum = self.params.structure, self.optimum
-        is_tested = ~np.isin(
-            structure.flat_labels, reduced.params.structure.flat_labels
-        )
+        kept = replace(reduced.params.structure, score_names=structure.score_names)
+        is_tested = ~np.isin(structure.flat_labels, kept.flat_labels)
         is_tested[structure.places["position"]] = reduced.fixed_p0 is not None
         statistic, df = max(2 * gain, 0.0), self.n_parameters - reduced.n_parameters
         tested = np.flatnonzero(is_tested & (optimum.sandwich is not None))
@@ -309,8 +357,18 @@ class TimeShiftFit(CohortFit):
                 "The ratio between different n_sources does not follow a χ² law, as a "
                 "source vanishes on the boundary. Compare their aic_ or bic_."
             )
+        own, other = self.params.structure, reduced.params.structure
+        if own.curve.names != other.curve.names or own.amplitude != other.amplitude:
+            raise ValueError(
+                "The ratio between different curves, or with and without amplitudes, does "
+                "not follow a χ² law. Compare their aic_ or bic_."
+            )
+        effects = [
+            set(one.labels["covariate_effects"].flat) | {""} for one in (own, other)
+        ]
         if (
-            not set(reduced.design.names) <= set(self.design.names)
+            not effects[1] <= effects[0]
+            or other.correlated > own.correlated
             or not (
                 self.fixed_p0 is None or np.array_equal(self.fixed_p0, reduced.fixed_p0)
             )
@@ -318,5 +376,5 @@ class TimeShiftFit(CohortFit):
         ):
             raise ValueError(
                 "The models are not nested: `reduced` must be this model with covariates "
-                "left out or p0 fixed."
+                "or correlations left out, or p0 fixed."
             )

@@ -18,6 +18,8 @@ from geomstats_hgpm.learning.time_shift.sandwich import Sandwich
 from geomstats_hgpm.numerics.trust_region import Ascent, maximize
 
 _MAX_REFINEMENTS = 4
+# A standard error this many times a parameter's value and its natural size says nothing.
+_VAGUE = 5.0
 
 
 @saved_as("time-shift search")
@@ -52,13 +54,15 @@ class Optimum:
     ----------
     params : Parameters
     covariance : array, shape=[n_parameters, n_parameters]
-        Inverse of the observed information. NaN if that is singular.
+        Inverse of the observed information. NaN if the search ended at no maximum.
     boundary : array, shape=[n_parameters]
         True for each parameter that ended at zero or on a limit.
     n_iter : int
     converged : bool
     sandwich : Sandwich or None
         What the reported errors rest on. Without it they rest on `covariance`.
+    unidentified : tuple of str
+        The labels of the parameters about which the data say next to nothing.
     """
 
     params: Parameters
@@ -67,6 +71,7 @@ class Optimum:
     n_iter: int
     converged: bool
     sandwich: Sandwich | None = None
+    unidentified: tuple[str, ...] = ()
 
     @property
     def uncertainty(self) -> Sandwich:
@@ -160,7 +165,11 @@ def fit_scores(
     sandwich = Sandwich.of(
         covariance, last.contributions[is_seen], panel.covariates[is_seen], places
     )
-    optimum = Optimum(params, covariance, boundary, n_iter, ascent.converged, sandwich)
+    sizes = np.maximum(domain.scale, np.abs(params.flatten()))
+    vague = params.structure.flat_labels[np.diag(covariance) > (_VAGUE * sizes) ** 2]
+    optimum = Optimum(
+        params, covariance, boundary, n_iter, ascent.converged, sandwich, tuple(vague)
+    )
     return optimum, posterior
 
 
@@ -199,7 +208,7 @@ def _with_residuals(
 def _covariance(basis: Array, expansion: Expansion) -> Array:
     """Invert the observed information over the moves that the parameters can make."""
     information, axes = np.linalg.eigh(-basis.T @ expansion.hessian @ basis)
-    if information[0] <= 0:
+    if not information[0] > -0.01:
         return np.full_like(expansion.hessian, np.nan)
-    root = basis @ axes / np.sqrt(information)
+    root = basis @ axes / np.sqrt(np.maximum(np.abs(information), 1e-6))
     return root @ root.T

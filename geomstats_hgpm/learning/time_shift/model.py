@@ -4,6 +4,7 @@
 
 where γ is the geodesic through p0 at t0 with velocity v0, τ_i and log α_i are normal,
 and the space shift w_i, orthogonal to v0, is carried along γ by parallel transport P.
+With a degree above 1, γ(u) = Exp(p0, Σ_p b_p φ_p(u)) bends, and w_i is free.
 
 References
 ----------
@@ -33,12 +34,14 @@ from geomstats_hgpm.learning.time_shift import forecasts, predictive
 from geomstats_hgpm.learning.time_shift.assessment import assess
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
+from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.learning.time_shift.fit import (
     LikelihoodRatio,
     TimeShiftFit,
     panel_of,
     same_space,
+    supported_times,
 )
 from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.parameters import Structure
@@ -46,14 +49,24 @@ from geomstats_hgpm.learning.time_shift.points import fit_point_population
 from geomstats_hgpm.learning.time_shift.population import Problem
 from geomstats_hgpm.learning.time_shift.posterior import time_quantiles
 from geomstats_hgpm.learning.time_shift.scores import fit_score_population
+from geomstats_hgpm.learning.time_shift.structure import (
+    ActsOn,
+    check_structure,
+    with_targets,
+)
 from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
 from geomstats_hgpm.learning.time_shift.summary import summarize
+from geomstats_hgpm.learning.time_shift.velocity import (
+    Velocity,
+    peak_velocities,
+    velocities,
+)
 from geomstats_hgpm.summary import Summary
 
 
 @saved_as("TimeShiftModel")
 class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
-    """Subjects who follow one geodesic, each with their own onset and pace.
+    """Subjects who follow one trajectory, each with their own onset and pace.
 
     The fit is by deterministic maximum marginal likelihood.
 
@@ -64,7 +77,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         `PositiveReals` exponential curves. On these spaces of scores, each score has
         its own noise and may be missing. On any other the noise is isotropic.
     covariates : sequence of str
-        Columns of `X` that act on onset and on pace.
+        Columns of `X` that act on the subjects' effects; see `acts_on`.
     n_sources : int or "auto"
         Number of modes of the space shifts. "auto" is 2, or as many as the data allow.
     p0 : float or array-like, optional
@@ -81,6 +94,19 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         Greatest number of steps.
     suspects : {"exclude", "keep"}
         What becomes of grossly wrong visits.
+    degree : int
+        Of the average trajectory's polynomial, or of its spline's pieces. 1 is a geodesic.
+    time_basis : {"polynomial", "spline"}
+    n_time_knots : int
+        Of a spline, both ends included. They lie at quantiles of the distinct times.
+    amplitude : bool
+        Whether each subject has its own plateau, on a `LogisticSpace`. The mean plateau is
+        estimated, so `high` need only be loose.
+    correlated : bool
+        Whether a subject's effects have a full covariance.
+    acts_on : dict, optional
+        For some covariates, which of "onset", "pace", "sources" and "amplitude" they act
+        on. By default on all that the model has, except a geodesic's sources.
 
     Attributes
     ----------
@@ -113,6 +139,12 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         tol: float = 1e-4,
         max_iter: int = 200,
         suspects: str = "exclude",
+        degree: int = 1,
+        time_basis: str = "polynomial",
+        n_time_knots: int = 5,
+        amplitude: bool = False,
+        correlated: bool = False,
+        acts_on: ActsOn | None = None,
     ) -> None:
         self.space = space
         self.covariates = covariates
@@ -125,6 +157,12 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         self.tol = tol
         self.max_iter = max_iter
         self.suspects = suspects
+        self.degree = degree
+        self.time_basis = time_basis
+        self.n_time_knots = n_time_knots
+        self.amplitude = amplitude
+        self.correlated = correlated
+        self.acts_on = acts_on
 
     @property
     def columns(self) -> Columns:
@@ -136,8 +174,28 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         return Search(self.tol, self.max_iter, self.p0 is not None)
 
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
-        check_design(self.space, visits, self.n_sources, self._search())
-        CovariateDesign.learn(covariates, ordinal=self.ordinal)
+        design = CovariateDesign.learn(covariates, ordinal=self.ordinal)
+        self._structure(visits, design, self._score_names(None))
+
+    def _structure(
+        self, visits: Visits, design: CovariateDesign, names: tuple[str, ...]
+    ) -> Structure:
+        n_sources = check_design(
+            self.space, visits, self.n_sources, self._search(), self.degree == 1
+        )
+        curve = learn_curve(
+            visits.times, self.degree, self.time_basis, self.n_time_knots
+        )
+        structure = Structure(
+            names,
+            tuple(design.names),
+            n_sources,
+            curve,
+            self.amplitude,
+            self.correlated,
+        )
+        check_structure(self.space, structure, self.p0 is not None)
+        return with_targets(structure, design, self.acts_on)
 
     def _observe(
         self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
@@ -146,7 +204,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             return observe_scores(self.space, y, describe, n_rows)
         return super()._observe(y, describe, n_rows)
 
-    def _score_names(self, y: ArrayLike) -> tuple[str, ...]:
+    def _score_names(self, y: ArrayLike | None) -> tuple[str, ...]:
         if not holds_scores(self.space):
             return ("arc length",)
         is_named = isinstance(y, pd.Series | pd.DataFrame)
@@ -164,7 +222,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         y : array-like, shape=[n, *space.shape], or shape=[n] for one score
             The point of each visit.
         start : TimeShiftModel, optional
-            A fitted model to start from, with the same space, `n_sources` and `p0`.
+            Any fitted model on the same space, as one more start. If it is close to
+            the maximum, as for a resample, no other is tried and the fit is quick.
 
         Returns
         -------
@@ -172,22 +231,15 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         """
         sample = self.read(X, y)
         visits, search = sample.visits, self._search()
-        n_sources = check_design(self.space, visits, self.n_sources, search)
         design = CovariateDesign.learn(sample.covariates, ordinal=self.ordinal)
-        structure = Structure(self._score_names(y), tuple(design.names), n_sources)
+        structure = self._structure(visits, design, self._score_names(y))
         panel = panel_of(visits, design, sample.covariates)
         problem = Problem(
             self.space, sample, panel, structure, self.p0, search, np.ndim(y) == 1
         )
         earlier = None if start is None else start._fitted()
-        if earlier is not None and not (
-            same_space(earlier.space, self.space)
-            and earlier.n_sources == n_sources
-            and np.array_equal(earlier.fixed_p0, self.p0)
-        ):
-            raise ValueError(
-                "start must be fitted with the same space, n_sources and p0."
-            )
+        if earlier is not None and not same_space(earlier.space, self.space):
+            raise ValueError("start must be fitted on the same space.")
         solve = (
             fit_score_population if holds_scores(self.space) else fit_point_population
         )
@@ -215,6 +267,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             time_std=float(visits.times.std()),
             checksum=found.checksum,
             assessment=assess(found.population, subjects, search, sample.observations),
+            span=supported_times(found.population, subjects),
         )
         if not self.converged_:
             warn_of_stop(
@@ -290,7 +343,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         Returns
         -------
         times : DataFrame
-            By subject, the posterior median `time`, and `lower` and `upper`.
+            By subject, the posterior median `time`, and `lower` and `upper`. A curve that
+            turns back counts its first passage; one that never gets there, infinity.
         """
         known, population = self._fitted().subjects, self.fit_.population
         known = known if subjects is None else known.named(subjects)
@@ -302,6 +356,64 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             (0.5, *tail_probabilities(confidence)),
         )
         return pd.DataFrame(times, known.labels, ["time", "lower", "upper"])
+
+    def velocity(
+        self, X: pd.DataFrame, confidence: float = 0.95, level: str = "subject"
+    ) -> Velocity:
+        """Tell how fast each row's noise-free curve changes.
+
+        Parameters
+        ----------
+        X : DataFrame
+            As for `predict`.
+        confidence : float
+            The level of each interval.
+        level : {"subject", "population"}
+            A known subject has its posterior median and interval. Any other row has the
+            population's curve for its covariates, with a confidence interval.
+
+        Returns
+        -------
+        velocity : Velocity
+            With `estimate`, `lower` and `upper`: each score's change per unit of time,
+            or on a curved space the speed.
+        """
+        fit = self._fitted()
+        return velocities(
+            fit.population, fit.optimum, fit.queries(X, level), confidence
+        )
+
+    def peak_velocity(
+        self,
+        X: pd.DataFrame | None = None,
+        score: int | str | None = None,
+        confidence: float = 0.95,
+        level: str = "subject",
+    ) -> pd.DataFrame:
+        """Tell when the curves are fastest, and how fast they are then.
+
+        The peak is the highest local maximum of the speed. A curve without one has NaN.
+
+        Parameters
+        ----------
+        X : DataFrame, optional
+            Rows with a subject or with covariates. By default all known subjects, or at
+            the level of the population one row with the mean covariates.
+        score : int or str, optional
+            Which of several scores, by position or by its column in `y`.
+        confidence, level
+            As for `velocity`.
+
+        Returns
+        -------
+        peaks : DataFrame
+            `time` and `velocity`, each with its `_lower` and `_upper`.
+        """
+        fit = self._fitted()
+        queries, index = fit.timeless_queries(X, level)
+        place = fit.population.place_of(score)
+        peaks = peak_velocities(fit.population, fit.optimum, queries, place, confidence)
+        return peaks.set_axis(index)
 
     def curve(self, times: ArrayLike, sources: ArrayLike | None = None) -> Array:
         """Follow the average trajectory, or one that is shifted in space.
@@ -366,7 +478,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         Parameters
         ----------
         reduced : TimeShiftModel
-            A fit of the same data with fewer covariates, or with p0 fixed.
+            A fit of the same data with fewer covariates' effects, without correlations,
+            or with p0 fixed.
 
         Returns
         -------

@@ -41,7 +41,6 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     prior,
     sample_effects,
 )
-from geomstats_hgpm.learning.time_shift.start import restated
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 from geomstats_hgpm.learning.time_shift.unrolled import LINE
 from geomstats_hgpm.numerics.ppca import LEAST_VARIANCE, variance_errors
@@ -54,10 +53,19 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
     """Fit the points, from an earlier fit if one is given."""
     geometry, seen = geometry_of(problem.space), problem.sample.observations
     p0, start = None, None
+    structure = problem.structure
+    on_sources = structure.labels["covariate_effects"][structure.sources]
+    if (
+        not structure.curve.is_geodesic
+        or (on_sources != "").any()
+        or (structure.correlated and structure.n_sources)
+    ):
+        raise ValueError(
+            "On a curved space, only a geodesic with independent sources is fitted."
+        )
     if isinstance(earlier, PointPopulation):
         seen = replace(seen, reference=earlier.reference)
-        params = restated(earlier.params, replace(problem.structure, n_sources=0))
-        start = earlier.fermi.mapped(geometry.polynomial_to_image), params
+        start = earlier.fermi.mapped(geometry.polynomial_to_image), earlier.params
     if problem.p0 is not None:
         p0 = geometry.to_image(_one_point(geometry, problem.p0, "p0", seen.reference))
     points = seen.take()
@@ -197,12 +205,17 @@ class PointPopulation:
                 points = self.points(progress[picked], effects)
                 yield PosteriorSample(np.array([row]), points[None], equal, rng)
 
+    def place_of(self, score: int | str | None) -> int:
+        """Refuse the name of a score, as there is none."""
+        if score is not None:
+            raise ValueError("score applies only to spaces of scores. Leave it out.")
+        return 0
+
     def progress_to(
         self, value: ArrayLike, score: int | str | None
     ) -> Callable[[Effects], Array]:
         """Return what gives the progress at which a subject draws level with a point."""
-        if score is not None:
-            raise ValueError("score applies only to spaces of scores. Leave it out.")
+        self.place_of(score)
         point = _one_point(self.geometry, value, "value", self.reference)
         along = self.fermi.stage(self.geometry, point)
         return lambda _: (along - self.params.position[0]) / self.params.rate[0]

@@ -106,6 +106,9 @@ class Population(Protocol):
     def posterior_samples(self, queries: Queries) -> Iterator[PosteriorSample]:
         """Yield the posterior of every row's noise-free point, a few rows at a time."""
 
+    def place_of(self, score: int | str | None) -> int:
+        """Return the position of the score that a user names."""
+
     def progress_to(
         self, value: ArrayLike, score: int | str | None
     ) -> Callable[[Effects], Array]:

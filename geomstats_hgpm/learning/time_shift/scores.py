@@ -17,9 +17,9 @@ from geomstats_hgpm.data.scores import observe_scores
 from geomstats_hgpm.design.bases import first_dependent
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
 from geomstats_hgpm.learning.time_shift.checks import check_repeats
-from geomstats_hgpm.learning.time_shift.constraints import canonical
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, velocity
-from geomstats_hgpm.learning.time_shift.fitting import Search, fit_scores
+from geomstats_hgpm.learning.time_shift.fitting import Search
+from geomstats_hgpm.learning.time_shift.milestones import first_passage
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
@@ -40,7 +40,8 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     prior,
     sample_effects,
 )
-from geomstats_hgpm.learning.time_shift.start import moment_start, restated, through
+from geomstats_hgpm.learning.time_shift.search import fit_globally
+from geomstats_hgpm.learning.time_shift.start import moment_start, through
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 
@@ -55,13 +56,13 @@ def fit_score_population(problem: Problem, earlier: Population | None) -> Soluti
     panel = replace(problem.panel, scores=scores)
 
     if isinstance(earlier, ScorePopulation):
-        start = restated(earlier.params, structure)
         origin, chart = earlier.origin, earlier.chart
-    else:
-        start = moment_start(chart, panel, structure)
+    start = moment_start(chart, panel, structure)
     if problem.p0 is not None:
         start = through(start, _position(chart, problem.p0, "p0"))
-    optimum, posterior = fit_scores(chart, panel, start, problem.search)
+    optimum, posterior = fit_globally(
+        chart, panel, start, problem.search, earlier.params if earlier else None
+    )
     population = ScorePopulation(space, optimum.params, origin, problem.is_scalar)
     checksum = visits.checksum(np.nansum(scores**2, axis=1))
     return Solution(population, optimum, panel, posterior, checksum)
@@ -164,15 +165,30 @@ class ScorePopulation:
         self, value: ArrayLike, score: int | str | None
     ) -> Callable[[Effects], Array]:
         """Return what gives the progress at which a subject's score has a value."""
-        params, place = self.params, self._place(score)
+        params, chart, place = self.params, self.chart, self.place_of(score)
         target = self.origin.copy()
         target[place] = value
-        arc = _position(self.chart, target, "value")[place]
-        return lambda effects: (
-            (arc - params.levels(effects.sources)[place]) / params.rate[place]
-        )
+        arc = _position(chart, target, "value")[place]
 
-    def _place(self, score: int | str | None) -> int:
+        def progress(effects: Effects) -> Array:
+            arcs = arc
+            if params.structure.amplitude:
+                heights = (target - chart.low)[:, None] / np.exp(
+                    effects.log_amplitudes.reshape(len(target), -1)
+                )
+                # A value beyond a subject's plateau lies at an infinite arc length.
+                scores = np.minimum(chart.low[:, None] + heights, chart.high[:, None])
+                with np.errstate(divide="ignore"):
+                    arcs = chart.position(scores)[place].reshape(
+                        effects.time_shift.shape
+                    )
+            levels = params.levels(effects.sources)[place]
+            return first_passage(params, place, arcs - levels)
+
+        return progress
+
+    def place_of(self, score: int | str | None) -> int:
+        """Find a score by its position or name; a lone score needs neither."""
         names = self.params.structure.score_names
         places: dict[int | str | None, int] = {one: at for at, one in enumerate(names)}
         places |= {place: place for place in places.values()}
@@ -196,20 +212,29 @@ class ScorePopulation:
     def quantities(self, params: Parameters) -> list[Quantity]:
         """Return the estimates that are particular to scores."""
         structure, named = params.structure, params.structure.by_score
-        speed = self.chart.curve(params.position, 1)[1] * params.rate
-        mean_pace = np.exp(params.effects_std[PACE] ** 2 / 2)
-        mixing = canonical(params).mixing
-        mixing = mixing * np.where((mixing * self.params.mixing).sum(0) < 0, -1, 1)
-        sizes = np.linalg.norm(mixing, axis=0)
-        return [
+        p0, slope = link(self.chart, params.position, params.log_amplitude, 1)
+        speed, mean_pace = (
+            slope * params.rate,
+            np.exp(params.effects_std[PACE] ** 2 / 2),
+        )
+        found = [
             Quantity(named("p0"), params.position, self.chart.scores),
             velocity(named("v0"), speed),
-            velocity(named("mean_velocity"), speed * mean_pace),
-            velocity(named("rate"), params.rate),
-            positive(named("noise_std"), params.noise.std),
-            positive(structure.std_names[structure.sources], sizes),
-            Quantity(list(structure.labels["mixing"].T.flat), mixing.T.ravel()),
         ]
+        if structure.curve.is_geodesic:
+            found.append(velocity(named("mean_velocity"), speed * mean_pace))
+            found.append(velocity(named("rate"), params.rate))
+        if structure.amplitude:
+            found[0] = Quantity(named("p0"), p0)
+            heights = np.exp(params.log_amplitude) * (self.chart.high - self.chart.low)
+            found.append(Quantity(named("plateau"), self.chart.low + heights))
+        sizes = np.linalg.norm(params.mixing, axis=0)
+        found.append(positive(named("noise_std"), params.noise.std))
+        found.append(positive(structure.std_names[structure.sources], sizes))
+        if len(params.position) > 1:
+            labels = list(structure.labels["mixing"].T.flat)
+            found.append(Quantity(labels, params.mixing.T.ravel()))
+        return found
 
 
 def _check_variation(scores: Array, panel: Panel, names: tuple[str, ...]) -> None:

@@ -22,7 +22,12 @@ from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
 from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
 from geomstats_hgpm.learning.time_shift.quadrature import ROUGH
-from geomstats_hgpm.learning.time_shift.start import other_starts, slid, through
+from geomstats_hgpm.learning.time_shift.start import (
+    other_starts,
+    restated,
+    slid,
+    through,
+)
 
 SUBSAMPLE_VISITS = 300
 """The size of the first subsample. That of a second search is four times as large."""
@@ -31,6 +36,9 @@ _LEAST_SUBJECTS = 24
 _MAX_STEPS = 25
 _MAX_RESTARTS = 3
 _TOL = 0.05
+_TIMING = [PACE, SHIFT]
+# Where a second search puts t0, in SDs of the visits' times from their mean.
+_STAGES = np.array([-6.0, -1.0, 1.0, 6.0])
 # In nats a subject: how far behind a maximum may lie on a subsample, or by the rough
 # rule, and yet prove the highest.
 _SAMPLING_MARGIN, _ROUGH_MARGIN = 0.2, 0.01
@@ -44,6 +52,7 @@ class _Maximum:
     value: float
     hessian: Array
     n_iter: int
+    gain: float
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,9 @@ class _Searcher:
             )
             last = ascent.quadratic
             value = np.nan_to_num(last.value, nan=-np.inf)
-            found.append(_Maximum(params, value, last.hessian, ascent.n_iter))
+            found.append(
+                _Maximum(params, value, last.hessian, ascent.n_iter, ascent.gain)
+            )
         return self.distinct(found)
 
     def distinct(self, found: list[_Maximum]) -> list[_Maximum]:
@@ -94,18 +105,39 @@ class _Searcher:
         change = (one.params.flatten() - other.params.flatten()) / self.domain.scale
         return abs(one.value - other.value) < 0.5 and np.abs(change).max() < 0.5
 
+    def highest(self, start: Parameters, known: list[_Maximum]) -> _Maximum:
+        """Climb from several starts, and from more while the best maximum looks false."""
+        starts = other_starts(self.chart, self.panel, start)
+        if self.search.fixed_position:
+            starts = [through(one, start.position) for one in starts[2:]]
+        found = self.distinct(known + self.maxima([start, *starts], SUBSAMPLE_VISITS))
+        has_rivals = len(found) > 1
+        for _ in range(_MAX_RESTARTS):
+            best = found[0]
+            if not (starts := self.restarts(best, has_rivals)):
+                break
+            found = self.distinct(found + self.maxima(starts, 4 * SUBSAMPLE_VISITS))
+            if found[0].value < best.value + 1 or not start.mixing.size:
+                break
+            has_rivals = False
+        return self.best(found)
+
+    def n_collapsed(self, params: Parameters) -> int:
+        """Count the variances that have all but vanished."""
+        scale, places = self.domain.scale, self.domain.places
+        timing = params.effects_std[_TIMING] / scale[places["factor"][_TIMING, _TIMING]]
+        sources = np.linalg.norm(params.mixing.T / scale[places["position"]], axis=1)
+        return int(np.count_nonzero(np.r_[timing, sources] < 0.05))
+
     def restarts(self, best: _Maximum, has_rivals: bool) -> list[Parameters]:
         """Return new starts near a maximum, if anything suggests that it is false."""
         params, domain = best.params, self.domain
-        timing = np.diagonal(domain.places["factor"])[[PACE, SHIFT]]
-        spreads = params.effects_std[[PACE, SHIFT]] / domain.scale[timing]
-        sources = np.linalg.norm(params.mixing.T / domain.scale[domain.places["position"]], axis=1)
-        has_collapsed = np.r_[spreads, sources].min() < 0.05
         starts = _with_other_sources(self.chart, self.panel, params)
-        if not (has_collapsed or has_rivals or self._is_stage_vague(best)):
+        if not (self.n_collapsed(params) or has_rivals or self._is_stage_vague(best)):
             return starts
         factor = params.factor.copy()
-        factor[[PACE, SHIFT], [PACE, SHIFT]] = np.maximum(spreads, 0.5) * domain.scale[timing]
+        least = domain.scale[domain.places["factor"][_TIMING, _TIMING]] / 2
+        factor[_TIMING, _TIMING] = np.maximum(params.effects_std[_TIMING], least)
         revived = replace(params, factor=factor)
         if domain.fixed[domain.places["t0"]] or self.search.fixed_position:
             return [*starts, revived]
@@ -128,12 +160,10 @@ class _Searcher:
             return close[0]
         return max(
             close,
-            key=lambda one: infer(self.chart, one.params, self.panel).log_likelihood.sum(),
+            key=lambda one: infer(
+                self.chart, one.params, self.panel
+            ).log_likelihood.sum(),
         )
-
-
-_STAGES = np.array([-6.0, -1.0, 1.0, 6.0])
-"""Where a second search puts t0, in SDs of the visits' times from their mean."""
 
 
 def fit_globally(
@@ -143,33 +173,29 @@ def fit_globally(
     search: Search,
     earlier: Parameters | None = None,
 ) -> tuple[Optimum, Posterior]:
-    """Fit from several starts, and from more if the best maximum looks false.
+    """Find the highest maximum.
 
     Parameters
     ----------
     start : Parameters
         From the data's moments. If p0 is fixed, it passes through p0.
     earlier : Parameters, optional
-        A further start, which climbs on the whole cohort.
+        A fit of any structure, which is one more start. It is the only one if it proves
+        as near to a maximum as a fit of a resample would, and no variance collapses.
     """
     domain = Constraints(chart, panel, start, search.fixed_position, search.held)
-    searcher = _Searcher(chart, panel, search, domain)
-    starts = other_starts(chart, panel, start)
-    if search.fixed_position:
-        starts = [through(one, start.position) for one in starts[2:]]
-    found = searcher.maxima([start, *starts], SUBSAMPLE_VISITS)
+    searcher, known, is_settled = _Searcher(chart, panel, search, domain), [], False
     if earlier is not None:
-        found = searcher.distinct(found + searcher.climb([earlier], panel))
-    has_rivals = len(found) > 1
-    for _ in range(_MAX_RESTARTS):
-        best = found[0]
-        if not (starts := searcher.restarts(best, has_rivals)):
-            break
-        found = searcher.distinct(found + searcher.maxima(starts, 4 * SUBSAMPLE_VISITS))
-        if found[0].value < best.value + 1 or not start.mixing.size:
-            break
-        has_rivals = False
-    best = searcher.best(found)
+        guess = restated(earlier, start, panel)
+        guess = through(guess, start.position) if search.fixed_position else guess
+        known = searcher.climb([guess], panel)
+        is_settled = (
+            earlier.factor.shape == start.factor.shape
+            and earlier.coefficients.shape == start.coefficients.shape
+            and known[0].gain < len(domain.scale) + 5
+            and searcher.n_collapsed(known[0].params) <= searcher.n_collapsed(guess)
+        )
+    best = known[0] if is_settled else searcher.highest(start, known)
     optimum, posterior = fit_scores(chart, panel, best.params, search, is_near=True)
     return replace(optimum, n_iter=best.n_iter + optimum.n_iter), posterior
 
@@ -189,10 +215,14 @@ def representative(panel: Panel, n_visits: int) -> Panel:
         for part in (squares[:, :1], squares[:, 1:])
     ]
     order = np.lexsort(np.round(keys, 8))
-    return panel.take(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+    return panel.take(
+        order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+    )
 
 
-def _with_other_sources(chart: Chart, panel: Panel, params: Parameters) -> list[Parameters]:
+def _with_other_sources(
+    chart: Chart, panel: Panel, params: Parameters
+) -> list[Parameters]:
     """Exchange a source for each way in which subjects still differ from their fits."""
     n_scores, n_sources = params.mixing.shape
     if not 0 < n_sources < n_scores - params.structure.curve.is_geodesic:
@@ -200,7 +230,9 @@ def _with_other_sources(chart: Chart, panel: Panel, params: Parameters) -> list[
     panel = representative(panel, 4 * SUBSAMPLE_VISITS)
     effects = infer(chart, params, panel, ROUGH).mean.take(panel.codes)
     arcs = params.along(params.progress(effects, panel.times))
-    mean, slope = link(chart, arcs + params.levels(effects.sources), effects.log_amplitudes, 1)
+    mean, slope = link(
+        chart, arcs + params.levels(effects.sources), effects.log_amplitudes, 1
+    )
     scores = panel.scores.T[:, None]
     term = params.noise.term(np.nan_to_num(scores), ~np.isnan(scores))
     by_mean, slope = term.derivatives(mean[:, None]), slope[:, None]

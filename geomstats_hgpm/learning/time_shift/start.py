@@ -41,7 +41,9 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
     coefficients = np.array([_within_fit(terms, arc, codes) for arc in arcs.T])
     if curve.is_geodesic:
         least = 0.02 * spread[:, None] / duration
-        coefficients = np.copysign(np.maximum(np.abs(coefficients), least), coefficients)
+        coefficients = np.copysign(
+            np.maximum(np.abs(coefficients), least), coefficients
+        )
     along = terms @ coefficients.T
     position = np.nanmean(arcs - along, axis=0)
     offsets = subject_means(arcs - position - along, codes)
@@ -52,14 +54,20 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
 
     offsets, n_sources = np.nan_to_num(offsets), structure.n_sources
     spreads = np.ones(structure.n_effects)
-    spreads[PACE], spreads[SHIFT], spreads[structure.amplitudes] = 0.2, duration / 3, 0.1
+    spreads[PACE], spreads[SHIFT], spreads[structure.amplitudes] = (
+        0.2,
+        duration / 3,
+        0.1,
+    )
     if curve.is_geodesic:
         rate = coefficients[:, 0]
         weights = rate if n_sources else rate / spread**2
         shifts = offsets @ weights / (rate @ weights)
         offsets = offsets - np.outer(shifts, rate)
         spreads[PACE], spreads[SHIFT] = 0.5, max(shifts.std(), 0.1 * duration)
-    _, sizes, modes = np.linalg.svd(offsets / np.sqrt(len(offsets)), full_matrices=False)
+    _, sizes, modes = np.linalg.svd(
+        offsets / np.sqrt(len(offsets)), full_matrices=False
+    )
     mixing = modes[:n_sources].T * np.maximum(sizes[:n_sources], 0.05 * spread.min())
     return Parameters(
         structure,
@@ -151,7 +159,8 @@ def restated(earlier: Parameters, default: Parameters, panel: Panel) -> Paramete
         spreads = pd.Series(earlier.effects_std, renamed.effect_names)
         spreads = spreads.reindex(structure.effect_names).to_numpy()
         params = replace(
-            params, factor=np.diag(np.where(np.isnan(spreads), default.effects_std, spreads))
+            params,
+            factor=np.diag(np.where(np.isnan(spreads), default.effects_std, spreads)),
         )
     if structure.curve.is_geodesic and renamed.curve.is_geodesic:
         return params

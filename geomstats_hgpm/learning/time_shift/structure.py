@@ -56,8 +56,14 @@ def with_targets(
     names = [covariate.name for covariate in design.covariates]
     for name, targets in (acts_on or {}).items():
         if name not in names:
-            raise ValueError(f"acts_on names {name!r}, which is not among the covariates {names}.")
+            raise ValueError(
+                f"acts_on names {name!r}, which is not among the covariates {names}."
+            )
         for target in as_names(targets) or [None]:
             check_choice(f"acts_on[{name!r}]", target, tuple(dict.fromkeys(kinds)))
-        is_absent[:, design.involves(name)] = ~np.isin(kinds, as_names(targets))[:, None]
-    return replace(structure, absent=tuple(structure.labels["covariate_effects"][is_absent]))
+        is_absent[:, design.involves(name)] = ~np.isin(kinds, as_names(targets))[
+            :, None
+        ]
+    return replace(
+        structure, absent=tuple(structure.labels["covariate_effects"][is_absent])
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._tags import saved_as
@@ -53,7 +54,9 @@ class SubjectPosteriors(KnownSubjects):
             columns |= {name: means[name], f"{name}_std": stds[name]}
         if structure.terms:
             expected = dict(zip(names, prior.mean.stacked(), strict=True))
-            for name in ("time_shift", "log_acceleration"):
+            acted_on = (structure.labels["covariate_effects"] != "").any(axis=1)
+            others = np.array(structure.effect_names)[acted_on]
+            for name in dict.fromkeys(["time_shift", "log_acceleration", *others]):
                 columns[f"residual_{name}"] = means[name] - expected[name]
         columns["n_visits"] = self.n_visits
         columns["log_likelihood"] = posterior.log_likelihood

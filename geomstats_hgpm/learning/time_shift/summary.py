@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm.learning.time_shift.constraints import NOISE_FLOOR, ONSET_RANGE
+from geomstats_hgpm.learning.time_shift.curves import BentCurve
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
-from geomstats_hgpm.learning.time_shift.parameters import PACE
+from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, PACE, SHIFT
 from geomstats_hgpm.summary import Summary
 
 
@@ -25,6 +26,7 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
         "Subjects": fit.n_subjects,
         "Visits": fit.n_visits,
         "Visits left out": len(fit.excluded) or "",
+        "Curve": _curve_in_words(fit),
         "Sources": fit.n_sources,
         "Parameters": fit.n_parameters,
         "Log-likelihood": f"{fit.log_likelihood:.2f}",
@@ -41,12 +43,28 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
     return Summary("Time-shift model", facts, tables, _notes(fit), cautions)
 
 
+def _curve_in_words(fit: TimeShiftFit) -> str:
+    if not isinstance(curve := fit.params.structure.curve, BentCurve):
+        return "geodesic"
+    degree, n_knots = len(curve.pieces) - 1, len(curve.breaks) - 2
+    if n_knots:
+        return f"spline of degree {degree} with {n_knots} knots"
+    return f"polynomial of degree {degree}"
+
+
 def _effects(fit: TimeShiftFit, estimates: pd.DataFrame) -> pd.DataFrame:
-    """Say what one more unit of each covariate does to onset and to pace."""
-    rows = {}
-    for term in fit.design.names:
-        for target, unit in ("onset", "time later"), ("pace", "% faster"):
-            row = estimates.loc[f"{target}[{term}]"]
+    """Say what one more unit of each covariate does to each effect."""
+    structure, rows = fit.params.structure, {}
+    units = np.full(structure.n_effects, "% higher", dtype=object)
+    units[[PACE, SHIFT]] = "% faster", "time later"
+    units[structure.sources] = "along the mode"
+    order = [SHIFT, PACE, *range(N_TIMING, structure.n_effects)]
+    for term, labels in zip(
+        structure.terms, structure.labels["covariate_effects"].T, strict=True
+    ):
+        for effect in filter(labels.__getitem__, order):
+            target, unit = structure.targets[effect], units[effect]
+            row = estimates.loc[labels[effect]]
             values = row[["estimate", "lower", "upper"]].to_numpy()
             values = 100 * np.expm1(values) if unit.startswith("%") else values
             rows[term, target, unit] = (*values, row.pvalue)
@@ -67,7 +85,8 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             "some subjects' curves are close to steps."
         )
     rates = optimum.params.structure.places["coefficients"]
-    if (optimum.params.coefficients**2 < 4 * np.diag(optimum.covariance)[rates]).all():
+    variances = np.diag(optimum.covariance)[rates]
+    if (optimum.params.coefficients**2 < 4 * variances).all():
         said.append(
             "The average curve shows no clear change over time, so time shifts and "
             "accelerations along it mean little."
@@ -77,6 +96,11 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             said.append(
                 f"Boundary fit: {name} stopped at its floor, {NOISE_FLOOR:g} of the "
                 "data's spread. The curves pass through the observations."
+            )
+        elif name == "correlations":
+            said.append(
+                "Boundary fit: the correlations are singular, so one effect is a function "
+                "of the others. Try correlated=False."
             )
         elif name != "t0":
             said.append(
@@ -94,6 +118,13 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             "held only by differences in pace. The curve and the forecasts are sound. "
             "To read t0 and the time shifts as the time of a chosen stage, fix p0."
         )
+    if fit.unidentified:
+        said.append(
+            f"Not identified, and so not reported: {', '.join(fit.unidentified)}. Other "
+            "values fit these data as well. Try a simpler model."
+        )
+    if fit.span is not None and fit.span.note:
+        said.append(fit.span.note)
     if np.isnan(optimum.covariance).any():
         said.append(
             "The information matrix is singular, so there are no standard errors."

@@ -64,7 +64,9 @@ def _velocities(
     population: Population, params: Parameters, progress: Array, effects: Effects
 ) -> Array:
     levels, amplitudes = params.levels(effects.sources), effects.log_amplitudes
-    return effects.acceleration * _slopes(population, params, progress, levels, amplitudes)
+    return effects.acceleration * _slopes(
+        population, params, progress, levels, amplitudes
+    )
 
 
 def _peaks(
@@ -91,7 +93,9 @@ def peak_quantities(population: Population, params: Parameters) -> list[Quantity
     effects = _typical(params, np.zeros((1, len(params.structure.terms))))
     names = [["peak_time"], ["peak_speed"]]
     if holds_scores(population.space):
-        names = [params.structure.by_score(one) for one in ("peak_time", "peak_velocity")]
+        names = [
+            params.structure.by_score(one) for one in ("peak_time", "peak_velocity")
+        ]
     peaks = [_peaks(population, params, effects, one) for one in range(len(names[0]))]
     return [Quantity(*each) for each in zip(names, np.hstack(peaks), strict=True)]
 
@@ -123,7 +127,9 @@ def peak_velocities(
         return _peaks(population, params, effects, score)
 
     found = _summarize(measure, 2, population, optimum, queries, confidence)
-    names = [name + end for name in ("time", "velocity") for end in ("", "_lower", "_upper")]
+    names = [
+        name + end for name in ("time", "velocity") for end in ("", "_lower", "_upper")
+    ]
     return pd.DataFrame(np.vstack(np.moveaxis(found, -1, 0)).T, columns=names)
 
 
@@ -142,7 +148,10 @@ def _summarize(
     """
     params, panel = population.params, queries.subjects.panel
     found = np.empty((3, len(queries.times), width))
-    known, probabilities = np.flatnonzero(~queries.is_new), (0.5, *tail_probabilities(confidence))
+    known, probabilities = (
+        np.flatnonzero(~queries.is_new),
+        (0.5, *tail_probabilities(confidence)),
+    )
     for sample in sample_effects(population.chart, params, panel, queries.codes[known]):
         rows = known[sample.rows]
         values = measure(params, sample.effects, queries.times[rows, None])
