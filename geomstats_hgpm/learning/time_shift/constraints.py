@@ -20,6 +20,8 @@ NOISE_FLOOR = 1e-4
 ONSET_RANGE = 10.0
 """Greatest distance of t0 from the mean time, in standard deviations of the times."""
 
+_TEMPO_RANGE = 1.0
+
 
 @dataclass(frozen=True)
 class Block:
@@ -50,6 +52,8 @@ def _blocks(
     effect_scale = np.ones((params.structure.n_effects, 1))
     effect_scale[SHIFT] = duration
     reach = np.inf if fixed_position else ONSET_RANGE * duration
+    reach = 2 * duration if curve.has_knots else reach
+    has_pivot = not curve.is_geodesic and not curve.has_knots
     least_noise = np.log(NOISE_FLOOR * np.nanstd(panel.scores, axis=0))
     return {
         "position": Block(spread, fixed=fixed_position),
@@ -57,8 +61,9 @@ def _blocks(
         "log_noise": Block(1.0, lower=least_noise),
         "mixing": Block(spread[:, None]),
         "log_amplitude": Block(1.0),
-        # On a bent curve t0 is only the pivot of the pace.
-        "t0": Block(duration, origin - reach, origin + reach, not curve.is_geodesic),
+        # On a bent polynomial t0 is only the pivot of the pace.
+        "t0": Block(duration, origin - reach, origin + reach, has_pivot),
+        "log_tempo": Block(1.0, -_TEMPO_RANGE, _TEMPO_RANGE),
         "covariate_effects": Block(effect_scale / panel.covariates.std(axis=0)),
         "factor": Block(effect_scale),
     }
@@ -210,7 +215,11 @@ class Constraints:
             and by_effect[PACE, : -len(factor)].max(initial=-1) < 0
         )
         t0, position = self.places["t0"], self.places["position"]
-        if has_one_pace and not self.fixed[t0] and not self.fixed[position].any():
+        if (
+            has_one_pace
+            and self.structure.curve.is_geodesic
+            and not self.fixed[position].any()
+        ):
             # Every point of the geodesic then serves as p0 equally well.
             point[position] += params.rate * (self.origin - params.t0)
             point[t0], boundary[t0] = self.origin, True

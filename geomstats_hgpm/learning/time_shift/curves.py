@@ -1,6 +1,6 @@
 """The average trajectory in arc length, Σ_p b_p φ_p(s), at progress s = u − t0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +27,13 @@ class Curve(Protocol):
     def is_geodesic(self) -> bool:
         """Whether a shift in time is a shift in space along the velocity."""
 
+    @property
+    def has_knots(self) -> bool:
+        """Whether moving or stretching the basis in time changes the curves it spans."""
+
+    def faster(self, factor: float) -> "Curve":
+        """Return the basis φ(factor · s), if it has knots."""
+
     def terms(self, progress: Array, derivative: int = 0) -> Array:
         """Return φ or a derivative of it, shape=[n_curve_terms, ...]."""
 
@@ -50,6 +57,15 @@ class Geodesic:
     def is_geodesic(self) -> bool:
         """True."""
         return True
+
+    @property
+    def has_knots(self) -> bool:
+        """False."""
+        return False
+
+    def faster(self, factor: float) -> "Geodesic":
+        """Return the same line."""
+        return self
 
     def terms(self, progress: Array, derivative: int = 0) -> Array:
         """Return s, 1 or 0."""
@@ -75,9 +91,9 @@ class BentCurve:
     ----------
     names : tuple of str
     pivot : float
-        t0, the mean time of the visits.
+        The mean time of the visits.
     span : array, shape=[2]
-        The least and greatest time of the visits, less t0.
+        The least and greatest time of the visits.
     breaks : array, shape=[n_pieces + 1]
         The first and the last piece go on for ever.
     pieces : array, shape=[degree + 1, n_pieces, n_curve_terms]
@@ -108,7 +124,7 @@ class BentCurve:
             values = design(design.origin + breaks[piece] + width * shares)
             fitted = np.linalg.solve(np.vander(shares), values * design.scales)
             pieces[degree - own :, piece] = fitted / np.vander([width], own + 1).T
-        span = np.array([times.min(), times.max()]) - design.origin
+        span = np.array([times.min(), times.max()])
         names = tuple(f"b{one + 1}" for one in range(len(design.names)))
         return cls(names, design.origin, span, breaks, pieces)
 
@@ -116,6 +132,16 @@ class BentCurve:
     def is_geodesic(self) -> bool:
         """False."""
         return False
+
+    @property
+    def has_knots(self) -> bool:
+        """Whether this is a spline."""
+        return len(self.breaks) > 2
+
+    def faster(self, factor: float) -> "BentCurve":
+        """Return the basis φ(factor · s)."""
+        powers = np.vander([factor], len(self.pieces)).T[..., None]
+        return replace(self, breaks=self.breaks / factor, pieces=self.pieces * powers)
 
     def terms(self, progress: Array, derivative: int = 0) -> Array:
         """Return φ or a derivative of it, shape=[n_curve_terms, ...]."""

@@ -133,7 +133,8 @@ class TimeShiftFit(CohortFit):
             if name not in ("position", "coefficients", "mixing")
         )
         others -= structure.correlated * math.comb(structure.n_sources + 1, 2)
-        return int(curve + mixing + others - (not is_geodesic))
+        has_pivot = not is_geodesic and not structure.curve.has_knots
+        return int(curve + mixing + others - has_pivot)
 
     @property
     def aic(self) -> float:
@@ -150,7 +151,8 @@ class TimeShiftFit(CohortFit):
         """The parameters that ended at zero or on a limit."""
         structure = self.params.structure
         marked = set(structure.flat_labels[self.optimum.boundary])
-        names = ["t0", "time_shift_std", "log_acceleration_std"]
+        names = ["t0"] * structure.curve.is_geodesic
+        names += ["time_shift_std", "log_acceleration_std"]
         names += (
             structure.by_score("noise_std") + structure.std_names[structure.amplitudes]
         )
@@ -173,7 +175,8 @@ class TimeShiftFit(CohortFit):
         place = self.params.structure.places["t0"]
         error = np.sqrt(self.optimum.covariance[place, place])
         is_placed = not self.optimum.boundary[place] and error < self.time_std / 2
-        return self.fixed_p0 is not None or bool(is_placed)
+        is_held = self.fixed_p0 is not None or not self.params.curve.is_geodesic
+        return is_held or bool(is_placed)
 
     @cached_property
     def random_effects(self) -> pd.DataFrame:

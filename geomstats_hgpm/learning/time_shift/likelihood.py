@@ -169,7 +169,7 @@ def _arc_derivatives(
 
     The progress s has the derivative s in log α, and −α in τ.
     """
-    progress, curve = visits.progress, params.structure.curve
+    progress, curve = visits.progress, params.curve
     delay, velocity = -visits.timing.acceleration[None], params.along(progress, 1)
     first = [velocity * progress, velocity * delay, np.ones((1,) * velocity.ndim)]
     second = {(PACE, PACE): first[PACE], (SHIFT, PACE): first[SHIFT]}
@@ -249,6 +249,7 @@ class _ChainRule:
             places["t0"],
             places["log_amplitude"],
         )
+        means[PACE] = places["log_tempo"]
         shared = np.column_stack([means, places["covariate_effects"], places["factor"]])
         is_moved = shared >= 0
         is_moved[:, 0] = True

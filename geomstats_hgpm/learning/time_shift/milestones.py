@@ -15,7 +15,7 @@ N_STAGES = 801
 def stage_grid(params: Parameters, score: int) -> Array:
     """Return the progress at which to look: over the fitted times, or a geodesic's bend."""
     if isinstance(curve := params.structure.curve, BentCurve):
-        return np.linspace(curve.span[0], curve.span[1], N_STAGES)
+        return np.linspace(curve.span[0], curve.span[1], N_STAGES) - params.t0
     arcs = np.linspace(-20.0, 20.0, N_STAGES) * np.sign(params.rate[score])
     return (arcs - params.position[score]) / params.rate[score]
 

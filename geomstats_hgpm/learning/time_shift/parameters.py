@@ -169,6 +169,7 @@ class Structure:
                 : n_scores * self.amplitude
             ],
             "t0": np.array("t0", dtype=object),
+            "log_tempo": np.array("log_tempo" * self.curve.has_knots, dtype=object),
             "covariate_effects": on_effects,
             "factor": np.where(is_free, factor, ""),
         }
@@ -220,6 +221,9 @@ class Parameters:
         B.
     factor : array, shape=[n_effects, n_effects]
         L, which is lower triangular.
+    log_tempo : array, shape=[]
+        A spline's basis is φ(tempo · s). With t0, this places its knots. Fixed knots would
+        draw the curve to where they suit it, away from the middle of the subjects.
     """
 
     structure: Structure
@@ -231,11 +235,17 @@ class Parameters:
     t0: Array
     covariate_effects: Array
     factor: Array
+    log_tempo: Array = 0.0
 
     @property
     def noise(self) -> Noise:
         """The distribution of the scores about their means."""
         return GaussianNoise(np.exp(self.log_noise))
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The basis of the average trajectory."""
+        return self.structure.curve.faster(float(np.exp(self.log_tempo)))
 
     @property
     def rate(self) -> Array:
@@ -283,7 +293,7 @@ class Parameters:
 
     def along(self, progress: Array, derivative: int = 0) -> Array:
         """Return the curve's arc lengths from p0, or a derivative of them."""
-        return self.structure.curve.evaluate(self.coefficients, progress, derivative)
+        return self.curve.evaluate(self.coefficients, progress, derivative)
 
     def levels(self, sources: Array) -> Array:
         """Return position + mixing · w, for sources of shape=[n_sources, ...]."""

@@ -96,7 +96,7 @@ def _is_straight(optimum: Optimum) -> bool:
     if np.isnan(optimum.covariance).any():
         return False
     grid = stage_grid(params, 0)
-    terms = params.structure.curve.terms(grid)
+    terms = params.curve.terms(grid)
     bends = terms - np.outer(terms @ grid, grid) / (grid @ grid)
     sizes = np.linalg.norm(terms, axis=1, keepdims=True)
     contrasts = (np.linalg.svd(bends / sizes, full_matrices=False)[0] * sizes)[:, :-1].T

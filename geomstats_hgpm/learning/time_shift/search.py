@@ -36,6 +36,8 @@ _LEAST_SUBJECTS = 24
 _MAX_STEPS = 25
 _MAX_RESTARTS = 3
 _TOL = 0.05
+# Of maxima that tie to within this many nats, one with t0 among the visits is preferred.
+_REMOTE_COST = 0.25
 _TIMING = [PACE, SHIFT]
 # Where a second search puts t0, in SDs of the visits' times from their mean.
 _STAGES = np.array([-6.0, -1.0, 1.0, 6.0])
@@ -139,13 +141,15 @@ class _Searcher:
         least = domain.scale[domain.places["factor"][_TIMING, _TIMING]] / 2
         factor[_TIMING, _TIMING] = np.maximum(params.effects_std[_TIMING], least)
         revived = replace(params, factor=factor)
-        if domain.fixed[domain.places["t0"]] or self.search.fixed_position:
+        if not params.curve.is_geodesic or self.search.fixed_position:
             return [*starts, revived]
         delays = domain.origin - params.t0 + self.panel.times.std() * _STAGES
         return starts + [slid(revived, delay) for delay in delays]
 
     def _is_stage_vague(self, best: _Maximum) -> bool:
         """Tell whether t0 is so poorly known that its profile may have several peaks."""
+        if not best.params.curve.is_geodesic:
+            return False
         point = best.params.flatten()
         basis = self.domain.basis(point, np.zeros(len(point), dtype=bool))
         information, axes = np.linalg.eigh(-basis.T @ best.hessian @ basis)
@@ -158,12 +162,15 @@ class _Searcher:
         close = [one for one in found[:3] if one.value >= least]
         if len(close) == 1:
             return close[0]
-        return max(
-            close,
-            key=lambda one: infer(
-                self.chart, one.params, self.panel
-            ).log_likelihood.sum(),
-        )
+        values = [
+            infer(self.chart, one.params, self.panel).log_likelihood.sum()
+            - _REMOTE_COST * self._is_remote(one.params)
+            for one in close
+        ]
+        return close[int(np.nanargmax(values))]
+
+    def _is_remote(self, params: Parameters) -> bool:
+        return bool(abs(params.t0 - self.domain.origin) > 5 * self.panel.times.std())
 
 
 def fit_globally(

@@ -164,11 +164,13 @@ def restated(earlier: Parameters, default: Parameters, panel: Panel) -> Paramete
         )
     if structure.curve.is_geodesic and renamed.curve.is_geodesic:
         return params
+    if not (structure.curve.has_knots and renamed.curve.has_knots):
+        params = replace(params, t0=default.t0)
     times = np.unique(panel.times)
-    terms = structure.curve.terms(times - default.t0)
+    terms = params.curve.terms(times - params.t0)
     arcs = earlier.position + earlier.along(times - earlier.t0).T
     sizes = np.linalg.norm(terms, axis=1, keepdims=True)
     design = np.column_stack([np.ones(len(times)), (terms / sizes).T])
     position, *coefficients = np.linalg.lstsq(design, arcs, rcond=None)[0]
     coefficients = (np.array(coefficients) / sizes).T
-    return replace(params, position=position, coefficients=coefficients, t0=default.t0)
+    return replace(params, position=position, coefficients=coefficients)
