@@ -317,7 +317,7 @@ def test_a_usage_error_is_one_line(capsys, line):
         (
             "time-shift",
             "r/paquid.csv",
-            "--scores MMSE --high 30 --covariates CEP",
+            "--scores MMSE --high 30 --covariates CEP --where male 1",
             ["figures/MMSE_reparametrised.pdf", "likelihood-ratio"],
         ),
     ],

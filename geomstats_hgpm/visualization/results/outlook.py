@@ -3,10 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.charts import holds_scores
-from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
-from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results.study import Study
 
 
@@ -26,22 +22,20 @@ def follow_up(study: Study) -> pd.DataFrame:
     return table.assign(next=np.maximum(ahead, table["last"] + gap))
 
 
-def subject_curves(study: Study, times: pd.DataFrame) -> dict[str, Array]:
-    """Predict subjects, with the covariates of their latest visit before each time.
+def rows_at(study: Study, times: pd.DataFrame) -> pd.DataFrame:
+    """List subjects at some times, with the covariates of their latest visit by then.
 
     Parameters
     ----------
     study : Study
     times : DataFrame
-        A row of rising times for each subject's code.
+        A row of times for each subject's code, none before its first visit.
 
     Returns
     -------
-    curves : dict of arrays, shape=[*times.shape, *space.shape]
-        ``fitted``; for scores also ``population``, and the ``lower`` and ``upper`` ends
-        of the prediction intervals.
+    table : DataFrame
+        To predict from: a row for each of the times, subject by subject.
     """
-    model, X, _ = study.data
     visits, rows = study.visits, study.sound
     seen = pd.DataFrame(
         {"code": visits.codes[rows], "time": visits.times[rows], "row": rows}
@@ -49,21 +43,12 @@ def subject_curves(study: Study, times: pd.DataFrame) -> dict[str, Array]:
     codes = np.repeat(times.index, times.shape[1])
     asked = pd.DataFrame({"code": codes, "time": np.ravel(times)}).sort_values("time")
     latest = pd.merge_asof(asked, seen.sort_values("time"), on="time", by="code")
-    table = X.iloc[latest["row"].set_axis(asked.index).sort_index()].reset_index(
-        drop=True
-    )
-    table[model.columns.time] = np.ravel(times)
-    with profiles.extrapolating():
-        if not holds_scores(model.space):
-            curves = {"fitted": model.predict(table)}
-        elif isinstance(model, TimeShiftModel):
-            found = model.forecast(table, study.options.confidence)
-            curves = {"fitted": found.mean, "lower": found.lower, "upper": found.upper}
-            curves["population"] = model.predict(table, "population")
-        else:
-            curves = {
-                "fitted": model.predict(table),
-                "population": model.predict(table, "population"),
-            }
-    shape = *times.shape, *model.space.shape
-    return {name: np.reshape(values, shape) for name, values in curves.items()}
+    table = study.cohort.table.iloc[latest["row"].set_axis(asked.index).sort_index()]
+    table = table.reset_index(drop=True)
+    table[study.model.columns.time] = np.ravel(times)
+    return table
+
+
+def steps(start: pd.Series, end: pd.Series, count: int) -> pd.DataFrame:
+    """Return a row of even steps for each subject."""
+    return pd.DataFrame(np.linspace(start, end, count).T, start.index)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results import outlook
 from geomstats_hgpm.visualization.results.items import Section
@@ -28,7 +29,9 @@ from geomstats_hgpm.visualization.scores import plot_profiles
 
 _MOST_NAMED = 4
 # Of each curve that the page holds for all its subjects and scores together.
-_MOST_CURVE_POINTS = 120_000
+_MOST_CURVE_POINTS = 50_000
+# An interval costs several times what a prediction does.
+_MOST_INTERVALS = 2_000
 
 
 class Scores(Outcome):
@@ -159,13 +162,27 @@ class Scores(Outcome):
         if not (table["next"] > table["last"]).any():
             return {"series": series}
         n_times = int(np.clip(_MOST_CURVE_POINTS / (len(table) * n_scores), 4, 25))
-        times = np.linspace(table["first"], table["next"], n_times).T
-        curves = outlook.subject_curves(study, pd.DataFrame(times, table.index))
-        for place, each in enumerate(series):
-            for name, values in curves.items():
-                each[name] = rounded(values[..., place], steps[place])
+        n_ahead = int(np.clip(_MOST_INTERVALS / (len(table) * n_scores), 2, 5))
+        times = outlook.steps(table["first"], table["next"], n_times)
+        ahead = outlook.steps(table["last"], table["next"], n_ahead)
+        model, rows = study.model, outlook.rows_at(study, times)
+        with profiles.extrapolating():
+            curves = {
+                "fitted": model.predict(rows),
+                "population": model.predict(rows, "population"),
+            }
+            if isinstance(model, TimeShiftModel):
+                found = model.forecast(
+                    outlook.rows_at(study, ahead), study.options.confidence
+                )
+                curves |= {"lower": found.lower, "upper": found.upper}
+        for name, values in curves.items():
+            by_score = np.reshape(values, (len(table), -1, n_scores)).transpose(2, 0, 1)
+            for each, own, step in zip(series, by_score, steps, strict=True):
+                each[name] = rounded(own, step)
+        spans = rounded(table.to_numpy(), np.ptp(study.times) / 1e5)
         return {
             "series": series,
             "curveCodes": table.index.tolist(),
-            "curveTimes": rounded(times, np.ptp(times) / 1e5),
+            "curveSpans": spans,
         }

@@ -149,7 +149,8 @@ class Sites(Outcome, abc.ABC):
         ]
         if table.empty:
             return {}
-        fitted = outlook.subject_curves(self.study, table)["fitted"]
+        with profiles.extrapolating():
+            fitted = self.study.model.predict(outlook.rows_at(self.study, table))
         points = self.placed(fitted).reshape(-1, 2, *self.center.shape)
         return {
             code: [quantized(last - self.center), quantized(later - last)]

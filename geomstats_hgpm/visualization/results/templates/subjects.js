@@ -14,11 +14,13 @@ function startSubjects(subjects) {
   function drawSeries() {
     const visits = visitsOf().filter((visit) => !leftOut[visit]);
     const own = subjects.curveCodes?.indexOf(code) ?? -1;
-    const x = subjects.curveTimes?.[own];
+    const [first, latest, next] = subjects.curveSpans?.[own] ?? [];
+    const spread = (start, { length }) => range(length).map((at) => start + ((next - start) * at) / (length - 1));
+    const x = own >= 0 && spread(first, subjects.series[0].fitted[own]);
     const seen = subjects.series.filter((series) => x || visits.some((visit) => series.observed[visit] !== null));
     find("charts").replaceChildren(...seen.map(({ label, observed, fitted, population, lower, upper }) => {
       const layers = [
-        x && lower && { kind: "band", x, y: lower[own], upper: upper[own], color: COLORS.fit },
+        x && lower && { kind: "band", x: spread(latest, lower[own]), y: lower[own], upper: upper[own], color: COLORS.fit },
         x && { kind: "line", x, y: population[own], color: COLORS.faint, dashed: true },
         x && { kind: "line", x, y: fitted[own], color: COLORS.fit },
         {
@@ -34,7 +36,7 @@ function startSubjects(subjects) {
     }));
     find("visit-words").textContent = visitsOf().map(wrongInWords).join(" ");
     find("subject-key").textContent = !x ? "" : "Dots are the visits. The blue line is the subject's own fit, and the dashed line the "
-      + `population with the same covariates.${seen[0].lower ? ` The band holds ${subjects.confidence} of new measurements.` : ""}`;
+      + `population with the same covariates.${seen[0].lower ? ` The band is the forecast: it should hold ${subjects.confidence} of later measurements.` : ""}`;
   }
 
   // Returns a fit, the way from it to what was seen or is forecast, and the sites to mark.
