@@ -82,11 +82,10 @@ class _Searcher:
             # A subsample may lack a level of a covariate.
             labels = domain.structure.labels["covariate_effects"]
             domain = domain.holding(tuple(labels.flat))
-        tol = _TOL if len(starts) > 1 else 1.0
         steps = min(_MAX_STEPS, self.search.max_iter // 4)
         for start in starts:
             params, ascent = Objective(self.chart, panel, domain).climb(
-                start, ROUGH, tol, steps
+                start, ROUGH, _TOL, steps
             )
             last = ascent.quadratic
             value = np.nan_to_num(last.value, nan=-np.inf)

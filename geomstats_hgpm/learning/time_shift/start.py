@@ -110,10 +110,13 @@ def other_starts(chart: Chart, panel: Panel, start: Parameters) -> list[Paramete
 
     On a geodesic, subjects may part after an early common stage or meet at a late one,
     and a score whose trend is in doubt may run the other way. A bent curve may owe its
-    shape to subjects who are at very different stages.
+    shape to subjects at very different stages, if each is seen for only a part of it.
     """
     structure = start.structure
     if not structure.curve.is_geodesic:
+        staggering = subject_means(panel.times, panel.codes)[panel.codes].var()
+        if staggering < panel.times.var() / 4:
+            return []
         line = moment_start(chart, panel, replace(structure, curve=Geodesic()))
         return [replace(restated(line, start, panel), mixing=start.mixing / 2)]
     delay = 1.5 * panel.times.std()

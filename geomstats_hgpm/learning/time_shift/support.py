@@ -58,6 +58,11 @@ def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -
     everyone = active = np.arange(len(batch.subjects))
     steps = np.linspace(0.0, 1.0, 9)
     grid = np.tile((2 * steps - 1) * (np.sqrt(2 * drop) + 2), (len(active), 1))
+    if not params.curve.is_geodesic:
+        # Modes are costly to find on a bent curve, most of all at paces far from the truth.
+        probes = np.tile([-1.5, 0.0, 1.5], (len(active), 1))
+        low, high = _parabolic_support(probes, cost_at(active, probes), drop)
+        grid = low[:, None] + (high - low)[:, None] * steps
     costs = cost_at(active, grid)
     for _ in range(20):
         first, last = _outermost(costs, drop).T
@@ -71,6 +76,15 @@ def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -
         grid[active] = low[active, None] + (high - low)[active, None] * steps
         costs[active] = cost_at(active, grid[active])
     return _crossings(lambda pace: cost_at(everyone, pace), grid, costs, drop, 1)
+
+
+def _parabolic_support(probes: Array, costs: Array, drop: float) -> Array:
+    """Return an ample interval about the parabola through three equally spaced costs."""
+    spacing = probes[:, 1] - probes[:, 0]
+    curvature = np.maximum(costs @ [1, -2, 1] / spacing**2, 1.0)
+    centre = probes[:, 1] - costs @ [-1, 0, 1] / (2 * spacing * curvature)
+    reach = 1.4 * np.sqrt(2 * drop / curvature)
+    return centre.clip(-4, 4) + np.outer([-1, 1], reach)
 
 
 def shift_support(problem: Regression, mode: Mode, drop: float) -> Array:
