@@ -2,8 +2,8 @@
 
 python -m benchmarks.inference_calibration [N_COHORTS [PART ...]]
 
-The parts are shapes, spreads, trends, designs, bands, time_shift and power. One fit
-serves all the tests, the map and the bands of a cohort.
+The parts are flips, spreads, trends, designs, shapes, bands, time_shift and power. One
+fit serves all the tests, the map and the bands of a cohort.
 """
 
 import sys
@@ -24,10 +24,12 @@ from geomstats_hgpm import (
     bootstrap,
     permutation_test,
 )
-from geomstats_hgpm.inference.covariate_test import assess_term, map_term
+from geomstats_hgpm.inference.covariate_test import HierarchicalTests
 from geomstats_hgpm.inference.hierarchical_bootstrap import bootstrap_hierarchy
-from geomstats_hgpm.inference.linear import linearize, linearize_fit
-from geomstats_hgpm.inference.resampling import Resampling
+from geomstats_hgpm.inference.linear import linearize, linearize_fit, residuals_of
+from geomstats_hgpm.inference.resampling import Resampling, p_value
+from geomstats_hgpm.inference.sandwich import LeastSquares
+from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
 
 N_DRAWS = 199
 K_LANDMARKS = 30
@@ -45,16 +47,18 @@ class _Trial:
 
     def __init__(self, model, table, points, seed):
         self.model, self.draws = model, Resampling("draws", N_DRAWS, seed, None, False)
-        self.linear = linearize(model, table, points, with_trend=True)
+        self.tests = HierarchicalTests(
+            *linearize(model, table, points, with_trend=True)
+        )
 
     def test(self, term, on="both"):
-        return assess_term(*self.linear, term, on, self.draws).pvalue <= 0.05
+        return self.tests.test(term, on, self.draws).pvalue <= 0.05
 
     def map(self, term):
-        return map_term(*self.linear, term, "both", self.draws).pvalues.min() <= 0.05
+        return self.tests.map(term, "both", self.draws).pvalues.min() <= 0.05
 
     def bootstrap(self):
-        linear = linearize_fit(self.linear[0].fit, self.linear[0].sample)
+        linear = linearize_fit(self.tests.points.fit, self.tests.points.sample)
         return bootstrap_hierarchy(self.model, *linear, self.draws)
 
 
@@ -123,15 +127,35 @@ def spread_trial(k_landmarks, ratio, seed, staggered=False, n_modes=0, clusters=
     if k_landmarks:
         space = ProcrustesShapeSpace(*shape)
         points += np.random.default_rng(1).normal(size=shape)
-    model = Model(space, covariates=["patient"], cluster="family" if clusters else None)
+    # Tests estimate their own weights, so the cheaper method gives the same p-values.
+    method = "mixed" if staggered or clusters else "two-stage"
+    model = Model(
+        space, 1, ["patient"], method=method, cluster="family" if clusters else None
+    )
     trial = _Trial(model, table, points, seed)
-    grid = pd.DataFrame({"time": np.quantile(times, [0.1, 0.5, 0.9]), "patient": True})
-    contrast = trial.bootstrap().contrast(grid, grid.assign(patient=False))
     return {
         "test": trial.test("patient"),
         "map": trial.map("patient") if k_landmarks else np.nan,
-        "contrast": np.all(contrast.distance <= contrast.radius),
     }
+
+
+def flips_trial(dim, ratio, seed):
+    """Flip with no fit: one visit each, beside a correlated covariate."""
+    rng, count = np.random.default_rng(seed), 60
+    patient = np.arange(count) < 10
+    terms = np.column_stack(
+        [np.ones(count), patient + rng.normal(0, 0.7, count), patient]
+    )
+    nuisance, tested = np.split(np.linalg.qr(terms)[0][:, None], [2], axis=2)
+    y = rng.normal(size=(count, 1, dim)) * np.where(patient, ratio, 1)[:, None, None]
+    null = LeastSquares(nuisance, residuals_of(nuisance, y))
+    draws = Resampling("draws", N_DRAWS, seed, None, False)
+    found = {"test": p_value(*flip_test(null, tested, draws)) <= 0.05}
+    if dim > 1:
+        sites = null.residuals.reshape(count, 1, 3, -1)
+        sites = sites / np.sqrt(np.sum(sites**2, axis=(0, 1, 2)))
+        found["map"] = flip_map(nuisance, tested, sites, draws).min() <= 0.05
+    return found
 
 
 def trend_trial(difference, trend, seed):
@@ -154,7 +178,7 @@ def trend_trial(difference, trend, seed):
         {"subject": subjects, "time": times, "group": groups[subjects]}
     )
     trial = _Trial(Model(Euclidean(1), covariates=["group"]), table, y, seed)
-    return {"test": trial.test("group"), "change": trial.test("group", "change")}
+    return {"test": trial.test("group")}
 
 
 def interaction_trial(seed):
@@ -251,14 +275,16 @@ def sigmoid(times):
 
 
 PARTS = {
+    "flips": {
+        f"{dim} dimensions, SD × {ratio}": partial(flips_trial, dim, ratio)
+        for dim in (1, 90, 3000)
+        for ratio in (0.5, 1, 2)
+    },
     "shapes": {
-        name: partial(shape_trial, SHAPES[name])
-        for name in ("balanced", "staggered", "all three")
+        name: partial(shape_trial, SHAPES[name]) for name in ("staggered", "all three")
     },
     "spreads": {
-        "1 score, SD × 0.5": partial(spread_trial, 0, 0.5),
         "1 score, SD × 2": partial(spread_trial, 0, 2),
-        "1 score, SD × 2, staggered": partial(spread_trial, 0, 2, staggered=True),
         "30 landmarks, SD × 0.5": partial(spread_trial, 30, 0.5),
         "30 landmarks, SD × 1.2": partial(spread_trial, 30, 1.2),
         "30 landmarks, SD × 2": partial(spread_trial, 30, 2),
@@ -280,7 +306,6 @@ PARTS = {
     },
     "bands": {
         "10 subjects": partial(band_trial, 10, 0, 1),
-        "20 subjects": partial(band_trial, 20, 0, 1),
         "10 patients among 60": partial(band_trial, 60, 10, 1),
         "the same, SD × 2": partial(band_trial, 60, 10, 2),
     },

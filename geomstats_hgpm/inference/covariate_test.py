@@ -4,7 +4,6 @@ The F ratio and the effect come from the full model. The p-value comes from sign
 the null model's residuals, so it does not lean on the F ratio's equal spreads.
 """
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.inference.contrasts import contrast
 from geomstats_hgpm.inference.hypotheses import Hypothesis
 from geomstats_hgpm.inference.linear import (
@@ -23,30 +21,17 @@ from geomstats_hgpm.inference.linear import (
 )
 from geomstats_hgpm.inference.resampling import (
     Resampling,
-    check_units,
     p_value,
-    unit_name,
 )
 from geomstats_hgpm.inference.results import LandmarkMap, PermutationResult, together
 from geomstats_hgpm.inference.sandwich import LeastSquares
-from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
+from geomstats_hgpm.inference.sign_flips import check_flips, flip_map, flip_test
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.numerics.stacks import stacked
 
 
 class ConfoundedTermError(ValueError):
     """A term that the visits cannot tell from a trend in time."""
-
-
-def check_flips(visits: Visits, term: Hashable) -> None:
-    """Refuse too few units to flip, and warn of too few for a p-value of 0.05."""
-    check_units(visits, f"test {term!r}")
-    if (least := 2.0 ** (1 - len(visits.unit_labels))) > 0.05:
-        warnings.warn(
-            f"With {len(visits.unit_labels)} {unit_name(visits)}s, a test cannot give a "
-            f"p-value below about {least:.2g}, however great the effect.",
-            stacklevel=2,
-        )
 
 
 def mean_size(fit: HierarchicalFit) -> float:
@@ -167,39 +152,41 @@ class _Nested:
         )
 
 
-def _test_size(
-    size: Linearized | None, hypothesis: Hypothesis, draws: Resampling
-) -> PermutationResult | None:
-    """Test the same of log size, unless that is not modelled or is in the term itself."""
-    if size is None or (
-        hypothesis.factors and hypothesis.term not in size.fit.design.terms
-    ):
-        return None
-    return _Nested.of(size, hypothesis.term, hypothesis.on).test(draws)
+@dataclass(frozen=True)
+class HierarchicalTests:
+    """A linearised fit, whose terms can be tested one after another."""
 
+    points: Linearized
+    size: Linearized | None
 
-def assess_term(
-    points: Linearized,
-    size: Linearized | None,
-    term: Hashable,
-    on: str,
-    draws: Resampling,
-) -> PermutationResult:
-    """Test all of a term's vectors at once; with sizes, apart and together."""
-    nested = _Nested.of(points, term, on)
-    result = nested.test(draws)
-    if (of_size := _test_size(size, nested.hypothesis, draws)) is None:
-        return result
-    return together(result, of_size, mean_size(points.fit))
+    @property
+    def terms(self) -> list[Hashable]:
+        """What can be tested, beside time."""
+        return self.points.fit.design.terms
 
+    def involves(self, term: Hashable, on: str) -> Array:
+        """Tell which of the population's vectors are a term's."""
+        return self.points.fit.design.involves(term, on)
 
-def map_term(
-    points: Linearized,
-    size: Linearized | None,
-    term: Hashable,
-    on: str,
-    draws: Resampling,
-) -> LandmarkMap:
-    """Test a term at each landmark, and its effect on size apart."""
-    nested = _Nested.of(points, term, on)
-    return nested.map(draws, _test_size(size, nested.hypothesis, draws))
+    def _test_size(
+        self, hypothesis: Hypothesis, draws: Resampling
+    ) -> PermutationResult | None:
+        """Test the same of log size, unless that is not modelled or is in the term."""
+        if self.size is None:
+            return None
+        if hypothesis.factors and hypothesis.term not in self.size.fit.design.terms:
+            return None
+        return _Nested.of(self.size, hypothesis.term, hypothesis.on).test(draws)
+
+    def test(self, term: Hashable, on: str, draws: Resampling) -> PermutationResult:
+        """Test all of a term's vectors at once; with sizes, apart and together."""
+        nested = _Nested.of(self.points, term, on)
+        result = nested.test(draws)
+        if (size := self._test_size(nested.hypothesis, draws)) is None:
+            return result
+        return together(result, size, mean_size(self.points.fit))
+
+    def map(self, term: Hashable, on: str, draws: Resampling) -> LandmarkMap:
+        """Test a term at each landmark, and its effect on size apart."""
+        nested = _Nested.of(self.points, term, on)
+        return nested.map(draws, self._test_size(nested.hypothesis, draws))

@@ -17,7 +17,6 @@ from sklearn.exceptions import ConvergenceWarning
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.inference.sandwich import LeastSquares
 from geomstats_hgpm.inference.trend import common_trend
 from geomstats_hgpm.learning.hierarchical.covariance import (
@@ -161,7 +160,7 @@ class Linearized:
             response,
             within,
             len(squared_dist),
-            observed_dim(fit.geometry),
+            fit.geometry.observed_dim,
             None if visits.clusters is None else clusters,
         )
         return cls(fit, sample, order, units, projected, fixed, trend)

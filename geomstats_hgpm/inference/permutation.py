@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm.inference.covariate_test import (
     ConfoundedTermError,
-    assess_term,
-    map_term,
+    HierarchicalTests,
 )
 from geomstats_hgpm.inference.hypotheses import PARTS, Hypothesis
 from geomstats_hgpm.inference.linear import check_hierarchical, linearize, linearize_fit
@@ -21,6 +20,7 @@ from geomstats_hgpm.inference.results import (
     LandmarkMap,
     PermutationResult,
 )
+from geomstats_hgpm.inference.time_shift_test import TimeShiftTests
 from geomstats_hgpm.inference.time_test import (
     assess_cohort,
     assess_regression,
@@ -30,10 +30,13 @@ from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
 )
 from geomstats_hgpm.learning.polynomial_regression import GeodesicPolynomialRegression
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 
 
 def permutation_test(
-    model: HierarchicalGeodesicPolynomialModel | GeodesicPolynomialRegression,
+    model: HierarchicalGeodesicPolynomialModel
+    | TimeShiftModel
+    | GeodesicPolynomialRegression,
     X: pd.DataFrame | ArrayLike,
     y: ArrayLike,
     term: Hashable | None = None,
@@ -53,8 +56,9 @@ def permutation_test(
 
     Parameters
     ----------
-    model : HierarchicalGeodesicPolynomialModel or GeodesicPolynomialRegression
-        A clone is fitted, so it need not be.
+    model : estimator
+        A cohort model, or a `GeodesicPolynomialRegression`. A clone is fitted, so it
+        need not be.
     X, y
         As for the model's ``fit``.
     term : str
@@ -63,7 +67,8 @@ def permutation_test(
         The least p-value is ``1 / (1 + n_permutations)``.
     random_state : int or Generator
     on : {"both", "anchor", "change"}
-        The part of the trajectory in which the covariate is tested.
+        The part of the trajectory in which the covariate is tested. Of a time-shift
+        model, the change is the pace, and the anchor the onset and any other effect.
     n_jobs : int
         Does not change the result.
     progress : bool
@@ -86,17 +91,21 @@ def permutation_test(
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     if isinstance(model, GeodesicPolynomialRegression) and term is None:
         return assess_regression(model, X, y, draws)
+    if isinstance(model, TimeShiftModel):
+        return TimeShiftTests.of(model, X, y).test(term, on, draws)
     model = check_hierarchical(model)
     sample = model.read(X, y)
     fit = model.fit_sample(sample)
     is_time = not Hypothesis.of(fit, term, on).factors
     if is_time and has_exchangeable_visits(fit, sample.visits):
         return assess_cohort(fit, sample, draws)
-    return assess_term(*linearize_fit(fit, sample, not is_time), term, on, draws)
+    return HierarchicalTests(*linearize_fit(fit, sample, not is_time)).test(
+        term, on, draws
+    )
 
 
 def covariate_tests(
-    model: HierarchicalGeodesicPolynomialModel,
+    model: HierarchicalGeodesicPolynomialModel | TimeShiftModel,
     X: pd.DataFrame,
     y: ArrayLike,
     n_permutations: int = 999,
@@ -110,7 +119,7 @@ def covariate_tests(
 
     Parameters
     ----------
-    model : HierarchicalGeodesicPolynomialModel
+    model : HierarchicalGeodesicPolynomialModel or TimeShiftModel
     X, y, n_permutations, random_state
         As for `permutation_test`.
     on : str or sequence of str
@@ -126,16 +135,21 @@ def covariate_tests(
     parts = [on] if isinstance(on, str) else list(on)
     for part in parts:
         check_choice("on", part, PARTS)
-    points, size = linearize(model, X, y, with_trend=True)
-    design, tests = points.fit.design, []
-    for term in design.terms:
-        seen = {(False,) * len(design.in_time)}
+    cohort: TimeShiftTests | HierarchicalTests
+    if isinstance(model, TimeShiftModel):
+        cohort = TimeShiftTests.of(model, X, y)
+    else:
+        cohort = HierarchicalTests(*linearize(model, X, y, with_trend=True))
+    tests = []
+    for term in cohort.terms:
+        seen = set()
         for part in parts:
-            if (vectors := tuple(design.involves(term, part))) in seen:
+            tested = cohort.involves(term, part)
+            if not tested.any() or tested.tobytes() in seen:
                 continue
-            seen.add(vectors)
+            seen.add(tested.tobytes())
             try:
-                tests.append(assess_term(points, size, term, part, draws))
+                tests.append(cohort.test(term, part, draws))
             except ConfoundedTermError as error:
                 warnings.warn(str(error), stacklevel=2)
     if not tests:
@@ -176,4 +190,4 @@ def landmark_test(
     """
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
     with_trend = term not in (None, check_hierarchical(model).time)
-    return map_term(*linearize(model, X, y, with_trend), term, on, draws)
+    return HierarchicalTests(*linearize(model, X, y, with_trend)).map(term, on, draws)

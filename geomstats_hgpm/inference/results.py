@@ -40,8 +40,9 @@ class PermutationResult(Reported):
     on : {"anchor", "change", "both"}
         The part of the trajectory that was tested.
     statistic : float
-        A pseudo-F ratio, or R² where visits were permuted. For shape and size together,
-        a weighted mean of theirs.
+        A pseudo-F ratio; R² where visits were permuted; and for the time-shift model a
+        score statistic over its degrees of freedom. For shape and size together, a
+        weighted mean of theirs.
     pvalue : float
     r_squared : float
         The term's share of the variation that the other terms leave.

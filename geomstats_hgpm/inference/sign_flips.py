@@ -6,14 +6,23 @@ and Finos 2020). Flipped residuals are not quite as large as fresh errors, so ea
 sum of squares is divided by its expectation, from each unit's own covariance.
 """
 
+import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry.operations import blocks
-from geomstats_hgpm.inference.resampling import Resampling, compress, reaches
+from geomstats_hgpm.inference.resampling import (
+    Resampling,
+    check_units,
+    compress,
+    reaches,
+    unit_name,
+)
 from geomstats_hgpm.inference.sandwich import LeastSquares
 from geomstats_hgpm.numerics.stacks import transposed
 
@@ -21,7 +30,18 @@ from geomstats_hgpm.numerics.stacks import transposed
 _WORTH_COMPRESSING = 512
 
 
-def random_signs(n_units: int, count: int, rng: np.random.Generator) -> Array:
+def check_flips(visits: Visits, term: Hashable) -> None:
+    """Refuse too few units to flip, and warn of too few for a p-value of 0.05."""
+    check_units(visits, f"test {term!r}")
+    if (least := 2.0 ** (1 - len(visits.unit_labels))) > 0.05:
+        warnings.warn(
+            f"With {len(visits.unit_labels)} {unit_name(visits)}s, a test cannot give a "
+            f"p-value below about {least:.2g}, however great the effect.",
+            stacklevel=2,
+        )
+
+
+def _random_signs(n_units: int, count: int, rng: np.random.Generator) -> Array:
     """Draw ``count`` flips, one a row."""
     return rng.choice([-1.0, 1.0], (count, n_units))
 
@@ -73,7 +93,7 @@ def _ratios(scores: Array, expectation: _Expectation, signs: Array) -> Array:
 def _draw_ratios(
     scores: Array, expectation: _Expectation, count: int, rng: np.random.Generator
 ) -> Array:
-    return _ratios(scores, expectation, random_signs(len(scores), count, rng))
+    return _ratios(scores, expectation, _random_signs(len(scores), count, rng))
 
 
 def flip_test(

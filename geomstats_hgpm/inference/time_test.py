@@ -46,7 +46,9 @@ def assess_regression(
     model: GeodesicPolynomialRegression, X: ArrayLike, y: ArrayLike, draws: Resampling
 ) -> PermutationResult:
     """Refit one trajectory to its permuted predictors, all in the span of the data."""
-    model, geometry = clone(model).fit(X, y), geometry_of(model.space)
+    # The refits are by least squares, so the observed fit must be too.
+    model = clone(model).set_params(loss="squared").fit(X, y)
+    geometry = geometry_of(model.space)
     design = model.fit_.design.transform(X)
     if not 0 < design.shape[1] < len(design) - 1:
         raise ValueError(

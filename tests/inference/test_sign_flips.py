@@ -1,6 +1,7 @@
 """The flips against dense algebra, and their level where permutations lose it."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,10 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.inference_calibration import PARTS, rates
+from benchmarks.inference_calibration import PARTS, flips_trial, rates
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import permutation_test
-from geomstats_hgpm.inference.resampling import Resampling, p_value
 from geomstats_hgpm.inference.sandwich import LeastSquares
-from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
 from geomstats_hgpm.learning.hierarchical import reml
 from tests.helpers import cohort_points, visit_table
 
@@ -68,18 +67,8 @@ def test_the_draws_are_flips_weighted_by_the_null_models_own_variances():
 
 
 def test_a_small_group_that_varies_more_is_not_found_different():
-    rng, patient, rejected = np.random.default_rng(0), np.arange(60) < 10, []
-    for seed in range(150):
-        columns = np.column_stack([np.ones(60), patient + rng.normal(size=60), patient])
-        nuisance, tested = np.split(np.linalg.qr(columns)[0][:, None], [2], axis=2)
-        y = rng.normal(size=(60, 300)) * (1 + patient[:, None])
-        y -= nuisance[:, 0] @ (nuisance[:, 0].T @ y)
-        draws, sites = Resampling("", 99, seed, None, False), y.reshape(60, 1, 3, 100)
-        sites = sites / np.sqrt(np.sum(sites**2, axis=(0, 1, 2)))
-        whole = p_value(*flip_test(LeastSquares(nuisance, y[:, None]), tested, draws))
-        rejected.append([whole, flip_map(nuisance, tested, sites, draws).min()])
-    rate = np.mean(np.array(rejected) <= 0.05, axis=0)
-    assert np.all((rate > 0) & (rate < 0.11))
+    rate = rates(partial(flips_trial, 300, 2), range(150))
+    assert rate.between(0.01, 0.1).all()
 
 
 @pytest.mark.parametrize(
