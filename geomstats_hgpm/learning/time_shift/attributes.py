@@ -39,8 +39,13 @@ class TimeShiftResults:
 
     @property
     def noise_std_(self) -> Array:
-        """The SD of the noise: of each score, or in each direction."""
+        """The SD of the noise: of each score at `p0_`, or in each direction."""
         return self.fit_.description.noise_std
+
+    @property
+    def noise_(self) -> tuple[str, ...]:
+        """The family of each score's noise, as `noise` names it."""
+        return tuple(family.name for family in self.fit_.params.noise.families)
 
     @property
     def modes_(self) -> Array:

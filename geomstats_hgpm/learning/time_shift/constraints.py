@@ -9,13 +9,11 @@ from scipy.linalg import null_space
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
+from geomstats_hgpm.learning.time_shift.families.family import padded
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters
 from geomstats_hgpm.learning.time_shift.start import positions
 from geomstats_hgpm.numerics.trust_region import Quadratic
-
-NOISE_FLOOR = 1e-4
-"""Least noise, as a share of the score's standard deviation."""
 
 ONSET_RANGE = 10.0
 """Greatest distance of t0 from the mean time, in standard deviations of the times."""
@@ -54,11 +52,10 @@ def _blocks(
     reach = np.inf if fixed_position else ONSET_RANGE * duration
     reach = 2 * duration if curve.has_knots else reach
     has_pivot = not curve.is_geodesic and not curve.has_knots
-    least_noise = np.log(NOISE_FLOOR * np.nanstd(panel.scores, axis=0))
     return {
         "position": Block(spread, fixed=fixed_position),
         "coefficients": Block(spread[:, None] / term_spread),
-        "log_noise": Block(1.0, lower=least_noise),
+        **_noise_blocks(params, np.nanstd(panel.scores, axis=0)),
         "mixing": Block(spread[:, None]),
         "log_amplitude": Block(1.0),
         # On a bent polynomial t0 is only the pivot of the pace.
@@ -66,6 +63,19 @@ def _blocks(
         "log_tempo": Block(1.0, -_TEMPO_RANGE, _TEMPO_RANGE),
         "covariate_effects": Block(effect_scale / panel.covariates.std(axis=0)),
         "factor": Block(effect_scale),
+    }
+
+
+def _noise_blocks(params: Parameters, stds: Array) -> dict[str, Block]:
+    pairs = zip(params.structure.noise_families, stds, strict=True)
+    ranges = [family.ranges(std) for family, std in pairs]
+    parts = [
+        padded([[getattr(one, name) for one in own] for own in ranges])
+        for name in ("scale", "lower", "upper")
+    ]
+    return {
+        "log_noise": Block(*(part[:, 0] for part in parts)),
+        "noise_shapes": Block(*(part[:, 1:] for part in parts)),
     }
 
 
@@ -108,7 +118,8 @@ class Constraints:
         self.fixed = flat("fixed") | np.isin(self.structure.flat_labels, held)
         self.is_orthogonal = self.structure.curve.is_geodesic and start.mixing.size > 0
         self.tied = self.places["log_noise"][: None if shares_noise else 1]
-        self.lower[self.tied] = self.lower[self.tied].max()
+        if shares_noise:
+            self.lower[self.tied] = self.lower[self.tied].max()
 
     def holding(self, labels: tuple[str, ...]) -> "Constraints":
         """Return the domain in which some more parameters stay where they start."""

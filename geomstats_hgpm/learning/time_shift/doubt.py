@@ -30,7 +30,9 @@ def population_variance(
 
     def means(moved: Parameters, latent: Array) -> Array:
         effects = moved.effects(panel.covariates, latent).take(owners)
-        return moved.means(population.chart, moved.progress(effects, times), effects).T
+        found = moved.means(population.chart, moved.progress(effects, times), effects)
+        found[:, n_visits:] = moved.noise.expected(found[:, n_visits:])
+        return found.T
 
     def along_effect(axis: Array) -> Array:
         return _derivative(lambda step: means(params, latent + step * axis[:, None]))
@@ -43,7 +45,14 @@ def population_variance(
     identity = np.eye(len(latent))
     slopes = np.stack([along_effect(axis) for axis in identity], axis=-1)
     at_visits, at_rows = slopes[:n_visits], slopes[n_visits:]
-    weighted = at_visits * (~np.isnan(panel.scores) / params.noise.std**2)[..., None]
+    scores, fitted = (
+        panel.scores.T[:, None],
+        means(params, latent)[:n_visits].T[:, None],
+    )
+    term = params.noise.term(np.nan_to_num(scores), ~np.isnan(scores))
+    weighted = at_visits * -term.derivatives(fitted, exact=False).second.T.swapaxes(
+        1, 2
+    )
     information = by_subject @ (weighted.swapaxes(1, 2) @ at_visits).reshape(
         n_visits, -1
     )

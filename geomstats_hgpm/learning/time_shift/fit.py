@@ -70,8 +70,9 @@ def supported_times(population: Population, subjects: SubjectPosteriors) -> Time
         progress = params.progress(effects, panel.times)
         curves.append(params.means(population.chart, progress, effects).T)
     departures = np.where(np.isnan(panel.scores), 0.0, np.subtract(*curves))
+    noise_std = np.sqrt(params.noise.variance(curves[0].T).mean(axis=1))
     return supported_span(
-        panel.times, panel.codes, departures / params.noise.std, departures.shape[1]
+        panel.times, panel.codes, departures / noise_std, departures.shape[1]
     )
 
 
@@ -153,9 +154,10 @@ class TimeShiftFit(CohortFit):
         marked = set(structure.flat_labels[self.optimum.boundary])
         names = ["t0"] * structure.curve.is_geodesic
         names += ["time_shift_std", "log_acceleration_std"]
-        names += (
-            structure.by_score("noise_std") + structure.std_names[structure.amplitudes]
-        )
+        names += [
+            *structure.labels["log_noise"],
+            *structure.labels["noise_shapes"].flat,
+        ] + structure.std_names[structure.amplitudes]
         stds = dict(zip(structure.std_names, self.params.effects_std, strict=True))
         names = [name for name in names if name in marked and not stds.get(name)]
         vanished = np.flatnonzero(self.description.source_std == 0)
@@ -354,6 +356,18 @@ class TimeShiftFit(CohortFit):
         if not is_same_data or not same_space(self.space, reduced.space):
             raise ValueError(
                 "The two models must be fitted to the same data in the same space."
+            )
+        families = [fit.params.noise.families for fit in (self, reduced)]
+        if any(one.measure != two.measure for one, two in zip(*families, strict=True)):
+            raise ValueError(
+                "These likelihoods cannot be compared, nor can their aic_ or bic_: one "
+                "holds a density where the other holds a probability. Compare the "
+                "models' forecasts of held-out visits."
+            )
+        if list(map(str, families[0])) != list(map(str, families[1])):
+            raise ValueError(
+                "The ratio between different families of noise does not follow a χ² "
+                "law. Compare their aic_ or bic_."
             )
         if self.n_sources != reduced.n_sources:
             raise ValueError(

@@ -13,7 +13,6 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
-from geomstats_hgpm.learning.time_shift.noise import LikelihoodTerm, over_visits
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
@@ -23,11 +22,12 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     link,
 )
 from geomstats_hgpm.learning.time_shift.quadrature import Nodes, nodes_by_level
+from geomstats_hgpm.learning.time_shift.terms import LikelihoodTerm, over_visits
 from geomstats_hgpm.numerics.stacks import transposed
 from geomstats_hgpm.numerics.trust_region import Quadratic
 
 # A score's density depends on the parameters through a few predictors: log α, τ, its
-# level, each coefficient of its curve, then its noise and its log amplitude.
+# level, each coefficient of its curve, then its noise's own and its amplitude.
 _LEVEL, _FIRST_COEFFICIENT = 2, 3
 
 
@@ -59,6 +59,7 @@ class _Visits:
     term: LikelihoodTerm
     timing: Effects
     progress: Array
+    log_factors: Array
     means: list[Array]
     """The means, then their derivatives in the arc length."""
 
@@ -71,9 +72,10 @@ class _Visits:
         timing = effects.map(lambda values: values[..., :1, :])
         progress = params.progress(timing, batch.times[wide])
         arc = params.along(progress) + params.levels(effects.sources)[:, None]
-        means = link(chart, arc, effects.log_amplitudes[:, None], order)
+        log_factors = params.log_factors(effects.log_amplitudes[:, None])
+        means = link(chart, arc, log_factors, order)
         term = params.noise.term(batch.scores[wide], batch.seen[wide])
-        return cls(term, timing, progress, means)
+        return cls(term, timing, progress, log_factors, means)
 
     def integral(self, nodes: Nodes, deviance: Array) -> Integral:
         log_mass = nodes.log_weight - deviance.sum(axis=0) / 2
@@ -127,7 +129,7 @@ def _by_predictor(
     visits = _Visits.at(chart, params, nodes, 2)
     (mean, slope, bend), term = visits.means, visits.term
     by_mean = term.derivatives(mean)
-    by_noise = term.noise_derivatives(by_mean)
+    by_noise = term.noise_derivatives(mean, by_mean)
     by_arc = by_mean.first * slope
     by_arc_twice = by_mean.second * slope
     by_arc_twice *= slope
@@ -143,16 +145,19 @@ def _by_predictor(
             if (row, column) in bends:
                 second[-1] += over_visits(by_arc, bends[row, column])
 
-    first.append(by_noise.first)
-    mixed = by_noise.mixed * slope
-    second += [*(over_visits(mixed, arc) for arc in arcs), by_noise.second]
+    first += by_noise.first
+    for mixed, among_own in zip(by_noise.mixed, by_noise.second, strict=True):
+        mixed = mixed * slope
+        second += [*(over_visits(mixed, arc) for arc in arcs), *among_own]
     if params.structure.amplitude:
-        height = mean - per_score(chart.low, mean)
+        share = params.factor_slopes(visits.log_factors)
+        height = (mean - per_score(chart.low, mean)) * share
         first.append(over_visits(by_mean.first, height))
-        by_height = by_mean.second * height + by_mean.first
+        by_height = by_mean.second * height + by_mean.first * share
         mixed = by_height * slope
         second += [over_visits(mixed, arc) for arc in arcs]
-        second += [over_visits(by_noise.mixed, height), over_visits(by_height, height)]
+        second += [over_visits(mixed, height) for mixed in by_noise.mixed]
+        second.append(over_visits(by_height, height) + first[-1] * (share[:, 0] - 1))
 
     def by_subject(parts: list[Array]) -> Array:
         stacked = np.stack([part.swapaxes(0, 1) for part in parts], axis=2)
@@ -237,11 +242,11 @@ class _ChainRule:
     def of(cls, params: Parameters) -> "_ChainRule":
         structure, places = params.structure, params.structure.places
         n_scores, n_coefficients = params.coefficients.shape
-        noise = _FIRST_COEFFICIENT + n_coefficients
+        noise = _FIRST_COEFFICIENT + n_coefficients + places["noise_shapes"].shape[1]
         predictors = np.r_[[_LEVEL] * structure.n_sources, _LEVEL : noise + 1].astype(
             int
         )
-        names = "mixing", "position", "coefficients", "log_noise"
+        names = "mixing", "position", "coefficients", "log_noise", "noise_shapes"
         own = np.column_stack([places[name] for name in names])
 
         means = np.full(structure.n_effects, -1)

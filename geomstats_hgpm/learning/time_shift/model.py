@@ -36,6 +36,11 @@ from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
 from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
+from geomstats_hgpm.learning.time_shift.families.choice import (
+    Limits,
+    Names,
+    NoiseOptions,
+)
 from geomstats_hgpm.learning.time_shift.fit import (
     LikelihoodRatio,
     TimeShiftFit,
@@ -107,6 +112,12 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
     acts_on : dict, optional
         For some covariates, which of "onset", "pace", "sources" and "amplitude" they act
         on. By default on all that the model has, except a geodesic's sources.
+    noise : str, or a sequence or dict with one for each score
+        "gaussian", "student" for heavy tails, "proportional" to the value, "binomial" for
+        a count of items between the bounds of a `LogisticSpace`, or "ordinal" for grades.
+        "auto" is Gaussian, except for a score of at most six distinct values.
+    floor, ceiling : float, or a sequence or dict with one for each score
+        A Gaussian score at or past such a limit is censored there.
 
     Attributes
     ----------
@@ -145,6 +156,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         amplitude: bool = False,
         correlated: bool = False,
         acts_on: ActsOn | None = None,
+        noise: Names = "auto",
+        floor: Limits = None,
+        ceiling: Limits = None,
     ) -> None:
         self.space = space
         self.covariates = covariates
@@ -163,6 +177,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         self.amplitude = amplitude
         self.correlated = correlated
         self.acts_on = acts_on
+        self.noise = noise
+        self.floor = floor
+        self.ceiling = ceiling
 
     @property
     def columns(self) -> Columns:
@@ -172,6 +189,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
 
     def _search(self) -> Search:
         return Search(self.tol, self.max_iter, self.p0 is not None)
+
+    def _noise(self) -> NoiseOptions:
+        return NoiseOptions(self.noise, self.floor, self.ceiling)
 
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
         design = CovariateDesign.learn(covariates, ordinal=self.ordinal)
@@ -194,6 +214,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             self.amplitude,
             self.correlated,
         )
+        self._noise().check(holds_scores(self.space))
         check_structure(self.space, structure, self.p0 is not None)
         return with_targets(structure, design, self.acts_on)
 
@@ -235,7 +256,14 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         structure = self._structure(visits, design, self._score_names(y))
         panel = panel_of(visits, design, sample.covariates)
         problem = Problem(
-            self.space, sample, panel, structure, self.p0, search, np.ndim(y) == 1
+            self.space,
+            sample,
+            panel,
+            structure,
+            self.p0,
+            search,
+            np.ndim(y) == 1,
+            self._noise(),
         )
         earlier = None if start is None else start._fitted()
         if earlier is not None and not same_space(earlier.space, self.space):
@@ -298,7 +326,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         Returns
         -------
         forecast : Forecast
-            With `mean`, `lower`, `upper` and, on curved spaces, `radius`.
+            With `mean`, `lower`, `upper` and, on curved spaces, `radius`. Counts and
+            grades have the `probabilities` of their values.
         """
         fit = self._fitted()
         return forecasts.forecast(fit, fit.queries(X, level), confidence)

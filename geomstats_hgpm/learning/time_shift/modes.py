@@ -11,13 +11,13 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
-from geomstats_hgpm.learning.time_shift.noise import (
+from geomstats_hgpm.learning.time_shift.panel import Batch
+from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
+from geomstats_hgpm.learning.time_shift.terms import (
     LikelihoodTerm,
     MeanDerivatives,
     over_visits,
 )
-from geomstats_hgpm.learning.time_shift.panel import Batch
-from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
 
 _SHIFTS = np.linspace(-3.6, 3.6, 9)
 """Where to look for the mode of the shift on a bent curve, in its prior's SDs."""
@@ -166,11 +166,13 @@ class Regression:
         if self.progress is not None:
             return self._scan_shifts()
         origin = np.zeros(self.arc.loadings.shape[1:])
-        log_amplitudes = self._log_amplitudes(origin)
-        arc = _arc_lengths(self.chart, self.params, batch.scores, log_amplitudes)
-        mean, slope = link(self.chart, arc, log_amplitudes, 1)
-        by_mean = self.term.derivatives(mean + slope * (self.arc.offset - arc))
-        slopes = self._slopes(mean, slope)
+        log_factors = self._log_factors(origin)
+        arc = _arc_lengths(self.chart, self.params, batch.scores, log_factors)
+        mean, slope = link(self.chart, arc, log_factors, 1)
+        by_mean = self.term.derivatives(mean, exact=False)
+        change = by_mean.second * slope * (self.arc.offset - arc)
+        by_mean = replace(by_mean, first=by_mean.first + change)
+        slopes = self._slopes(origin, mean, slope)
         starts = [origin, self._solve(origin, by_mean, slopes)[0]]
         seen = batch.seen.any(axis=0)
         for visit in (seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)):
@@ -220,25 +222,29 @@ class Regression:
         wide = self.map(lambda array: array[:, :, None])
         return _cost(wide.term.deviance(wide._means(latent, 0)[0]), latent)
 
-    def _log_amplitudes(self, latent: Array) -> Array:
-        return np.empty(0) if self.log_amplitude is None else self.log_amplitude(latent)
+    def _log_factors(self, latent: Array) -> Array:
+        if self.log_amplitude is None:
+            return np.empty(0)
+        return self.params.log_factors(self.log_amplitude(latent))
 
     def _means(self, latent: Array, order: int) -> list[Array]:
         arc = self.arc(latent)
         if self.progress is not None:
             arc = arc + self.params.along(self.progress(latent)[0])
-        return link(self.chart, arc, self._log_amplitudes(latent), order)
+        return link(self.chart, arc, self._log_factors(latent), order)
 
-    def _slopes(self, mean: Array, slope: Array) -> list[Array]:
+    def _slopes(self, latent: Array, mean: Array, slope: Array) -> list[Array]:
         """Return the mean's derivatives in the arc length and in the log amplitude."""
         if self.log_amplitude is None:
             return [slope]
-        return [slope, mean - per_score(self.chart.low, mean)]
+        share = self.params.factor_slopes(self._log_factors(latent))
+        return [slope, (mean - per_score(self.chart.low, mean)) * share]
 
     def _expand(self, latent: Array) -> tuple[Array, Array, Array, Array]:
         """Return the cost, the next step, the covariance's root and the step's gain."""
         mean, slope = self._means(latent, 1)
-        by_mean, slopes = self.term.derivatives(mean), self._slopes(mean, slope)
+        by_mean = self.term.derivatives(mean, exact=False)
+        slopes = self._slopes(latent, mean, slope)
         if self.progress is not None:
             slopes.append(slope * self.params.along(self.progress(latent)[0], 1))
         return _cost(by_mean.deviance, latent), *self._solve(latent, by_mean, slopes)
@@ -267,13 +273,13 @@ def _cost(deviance: Array, latent: Array) -> Array:
 
 
 def _arc_lengths(
-    chart: Chart, params: Parameters, scores: Array, log_amplitudes: Array
+    chart: Chart, params: Parameters, scores: Array, log_factors: Array
 ) -> Array:
     """Invert `link`, for scores kept as far from the bounds as the noise is large."""
-    if len(log_amplitudes):
+    if len(log_factors):
         low = per_score(chart.low, scores)
-        scores = low + (scores - low) * np.exp(-log_amplitudes)
-    return chart.position(chart.inside(scores, params.noise.std))
+        scores = low + (scores - low) * np.exp(-log_factors)
+    return chart.position(chart.inside(scores, params.noise.resolution))
 
 
 def _covariance_root(information: Array) -> Array:

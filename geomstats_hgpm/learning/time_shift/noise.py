@@ -1,154 +1,126 @@
-"""How an observed score scatters about its noise-free value, the mean.
+"""How each observed score scatters about its noise-free value, the mean.
 
-Arrays have the scores on their first axis and the visits, if any, on their second.
+Arrays have the scores on their first axis.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.charts import per_score
-
-
-def over_visits(left: Array, right: Array) -> Array:
-    """Sum a product over the visits, along which `right` may be constant."""
-    if right.shape[1] == 1:
-        return left.sum(axis=1) * right[:, 0]
-    return np.einsum("kj...,kj...->k...", left, right)
+from geomstats_hgpm.learning.time_shift.families.discrete import Discrete
+from geomstats_hgpm.learning.time_shift.families.family import Family, spread_over
+from geomstats_hgpm.learning.time_shift.terms import LikelihoodTerm, StackedTerms, stack
 
 
 @dataclass(frozen=True)
-class MeanDerivatives:
-    """A term's deviance, and its log density's derivatives in each visit's mean."""
-
-    deviance: Array
-    first: Array
-    second: Array
-
-
-@dataclass(frozen=True)
-class NoiseDerivatives:
-    """A log density's derivatives in the noise's own parameter.
+class Noise:
+    """Each score's family and parameters.
 
     Attributes
     ----------
-    first, second : array, shape=[n_scores, ...]
-        Summed over the visits.
-    mixed : array, shape=[n_scores, n_visits, ...]
-        In that parameter and in the mean.
+    families : tuple of Family
+    own : array, shape=[n_own, n_scores]
+        The log scale, then as many shapes as any family has.
     """
 
-    first: Array
-    second: Array
-    mixed: Array
+    families: tuple[Family, ...]
+    own: Array
 
+    @cached_property
+    def _rows(self) -> dict[Family, Array]:
+        """The scores of each distinct family, which are computed together."""
+        rows: dict[Family, list[int]] = {}
+        for row, family in enumerate(self.families):
+            rows.setdefault(family, []).append(row)
+        return {family: np.array(some) for family, some in rows.items()}
 
-class LikelihoodTerm(Protocol):
-    """The log density of some observations, as a function of their means.
+    def _groups(self, like: Array) -> Iterator[tuple[Family, Array, Array]]:
+        """Yield each family, its rows, and its parameters shaped for `like`."""
+        for family, rows in self._rows.items():
+            some = rows if len(self._rows) > 1 else slice(None)
+            yield family, some, spread_over(self.own[:, some], like)
 
-    It is `saturated` less half the `deviance`. Both are summed over the visits.
-    """
-
-    def map(self, select: Callable[[Array], Array]) -> "LikelihoodTerm":
-        """Return the term with the same indexing applied to all of its arrays."""
-
-    def saturated(self) -> Array:
-        """Return the greatest log density that any means could give."""
-
-    def deviance(self, mean: Array) -> Array:
-        """Return twice the log density's shortfall from that."""
-
-    def derivatives(self, mean: Array) -> MeanDerivatives:
-        """Differentiate twice in the mean."""
-
-    def noise_derivatives(self, by_mean: MeanDerivatives) -> NoiseDerivatives:
-        """Differentiate twice in the noise's parameter, at the same means."""
-
-
-class Noise(Protocol):
-    """A family of distributions about the mean, with its parameter for each score."""
+    def _apply(
+        self, func: Callable[[Family, Array, Array], Array], values: Array
+    ) -> Array:
+        parts = [
+            func(one, values[rows], own) for one, rows, own in self._groups(values)
+        ]
+        return parts[0] if len(parts) == 1 else stack([*self._rows.values()], parts)
 
     @property
     def std(self) -> Array:
-        """The typical size of each score's noise."""
+        """Each score's scale, which for Gaussian noise is its SD."""
+        return np.exp(self.own[0])
+
+    @cached_property
+    def resolution(self) -> Array:
+        """How near a bound each score can be told from it."""
+        return self._apply(lambda one, _, own: one.resolution(own), self.own[0])
+
+    @property
+    def is_discrete(self) -> Array:
+        """Whether each score takes only some values."""
+        return np.array([isinstance(one, Discrete) for one in self.families])
+
+    @property
+    def is_density(self) -> bool:
+        """Whether no value of any score has a probability of its own."""
+        return all(family.measure == ("density",) for family in self._rows)
 
     def term(self, scores: Array, seen: Array) -> LikelihoodTerm:
         """Return the likelihood of the scores where `seen` is true."""
+        terms = [
+            family.term(scores[rows], seen[rows], own)
+            for family, rows, own in self._groups(scores)
+        ]
+        rows = [*self._rows.values()]
+        return terms[0] if len(terms) == 1 else StackedTerms(terms, rows)
 
-    def cdf(self, scores: Array, mean: Array) -> Array:
-        """Return the probability of these scores or less."""
+    def expected(self, mean: Array) -> Array:
+        """Return the predictions of the scores, which lie within their possible range."""
+        return self._apply(lambda one, some, own: one.expected(some, own), mean)
 
-    def density(self, scores: Array, mean: Array) -> Array:
-        """Return the derivative of `cdf` in the scores."""
+    def variance(self, mean: Array) -> Array:
+        """Return the variance of the noise about each mean."""
+        return self._apply(lambda one, some, own: one.variance(some, own), mean)
 
-    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
-        """Return an observation of each mean."""
-
-
-@dataclass(frozen=True)
-class GaussianTerm:
-    """Normal log densities, with a precision of zero for a missing score."""
-
-    scores: Array
-    precision: Array
-
-    def map(self, select: Callable[[Array], Array]) -> "GaussianTerm":
-        """Return the term with the same indexing applied to both arrays."""
-        return GaussianTerm(select(self.scores), select(self.precision))
-
-    def saturated(self) -> Array:
-        """Return −Σ log(σ √2π)."""
-        ratio = np.where(self.precision > 0, self.precision / (2 * np.pi), 1.0)
-        return np.log(ratio).sum(axis=1) / 2
-
-    def deviance(self, mean: Array) -> Array:
-        """Return Σ (y − mean)² / σ²."""
-        residual = self.scores - mean
-        return over_visits(residual * self.precision, residual)
-
-    def derivatives(self, mean: Array) -> MeanDerivatives:
-        """Differentiate twice in the mean."""
-        residual = self.scores - mean
-        first = residual * self.precision
-        return MeanDerivatives(over_visits(first, residual), first, -self.precision)
-
-    def noise_derivatives(self, by_mean: MeanDerivatives) -> NoiseDerivatives:
-        """Differentiate twice in log σ."""
-        counts = np.count_nonzero(self.precision, axis=1)
-        deviance = by_mean.deviance
-        return NoiseDerivatives(deviance - counts, -2 * deviance, -2 * by_mean.first)
-
-
-@dataclass(frozen=True)
-class GaussianNoise:
-    """Normal noise, with one SD for each score or one for all."""
-
-    std: Array
-
-    def term(self, scores: Array, seen: Array) -> GaussianTerm:
-        """Return the likelihood of the scores where `seen` is true."""
-        return GaussianTerm(scores, seen / per_score(self.std**2, seen))
-
-    def cdf(self, scores: Array, mean: Array) -> Array:
-        """Return the probability of these scores or less."""
-        return ndtr(self._standardized(scores, mean))
-
-    def density(self, scores: Array, mean: Array) -> Array:
-        """Return the derivative of `cdf` in the scores."""
-        height = per_score(np.sqrt(2 * np.pi) * self.std, mean)
-        return np.exp(-(self._standardized(scores, mean) ** 2) / 2) / height
+    def possible(self, scores: Array, inwards: int = 0) -> Array:
+        """Return the nearest possible scores, or for ±1 the next ones up or down."""
+        return self._apply(lambda one, some, _: one.possible(some, inwards), scores)
 
     def draw(self, mean: Array, rng: np.random.Generator) -> Array:
         """Return an observation of each mean."""
-        return mean + per_score(self.std, mean) * rng.standard_normal(mean.T.shape).T
+        return self._apply(lambda one, some, own: one.draw(some, own, rng), mean)
 
-    def _standardized(self, scores: Array, mean: Array) -> Array:
-        # The clip keeps the tails clear of slow, denormal numbers.
-        return np.clip((scores - mean) / per_score(self.std, mean), -9.0, 9.0)
+    def quantiles(self, means: Array, weight: Array, levels: list[float]) -> Array:
+        """Return quantiles of new scores, shape=[n_levels, n_scores, n].
+
+        Parameters
+        ----------
+        means : array, shape=[n_scores, n, n_strata]
+            In rising order.
+        weight : array, shape=[n_strata]
+        levels : list of float
+        """
+
+        def of(family: Family, some: Array, own: Array) -> Array:
+            return family.quantiles(some, weight, own, levels).swapaxes(0, 1)
+
+        return self._apply(of, means).swapaxes(0, 1)
+
+    def probabilities(self, means: Array, weight: Array) -> dict[int, Array]:
+        """Return each discrete score's probabilities, shape=[n, n_values], by its place."""
+        return {
+            row: family.probabilities(
+                means[[row]], weight, spread_over(self.own[:, [row]], means)
+            )[0]
+            for row, family in enumerate(self.families)
+            if isinstance(family, Discrete)
+        }
 
 
 @dataclass(frozen=True)

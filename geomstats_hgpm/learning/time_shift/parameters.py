@@ -15,12 +15,15 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_expit
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
 from geomstats_hgpm.learning.time_shift.curves import Curve, Geodesic
-from geomstats_hgpm.learning.time_shift.noise import GaussianNoise, Noise
+from geomstats_hgpm.learning.time_shift.families.continuous import Gaussian
+from geomstats_hgpm.learning.time_shift.families.family import Family, own_labels
+from geomstats_hgpm.learning.time_shift.noise import Noise
 
 PACE, SHIFT, N_TIMING = 0, 1, 2
 """The places of log α and τ among the effects, and the number of these two."""
@@ -78,6 +81,8 @@ class Structure:
         As in the estimator.
     absent : tuple of str
         The labels of the covariates' effects that the model leaves out.
+    families : tuple of Family
+        Of each score's noise. With none, all are Gaussian.
     """
 
     score_names: tuple[str, ...]
@@ -87,6 +92,17 @@ class Structure:
     amplitude: bool = False
     correlated: bool = False
     absent: tuple[str, ...] = ()
+    families: tuple[Family, ...] = ()
+
+    @property
+    def noise_families(self) -> tuple[Family, ...]:
+        """The family of each score."""
+        return self.families or (Gaussian(),) * len(self.score_names)
+
+    @cached_property
+    def is_capped(self) -> Array:
+        """Whether each score's amplitude stays below one."""
+        return np.array([family.caps_amplitude for family in self.noise_families])
 
     @property
     def sources(self) -> slice:
@@ -155,10 +171,12 @@ class Structure:
         # Independent sources have unit variance, as the mixing holds their size.
         is_free[self.sources] *= self.correlated
         sources = range(1, self.n_sources + 1)
+        noise = own_labels(self.noise_families, self.score_names)
         return {
             "position": np.array(self.by_score("p0"), dtype=object),
             "coefficients": grid([self.by_score(one) for one in self.curve.names]).T,
-            "log_noise": np.array(self.by_score("noise_std"), dtype=object),
+            "log_noise": noise[:, 0],
+            "noise_shapes": noise[:, 1:],
             "mixing": grid(
                 [
                     [f"mixing[{name}, {one}]" for one in sources]
@@ -224,6 +242,8 @@ class Parameters:
     log_tempo : array, shape=[]
         A spline's basis is φ(tempo · s). With t0, this places its knots. Fixed knots would
         draw the curve to where they suit it, away from the middle of the subjects.
+    noise_shapes : array, shape=[n_scores, n_shapes]
+        The further parameters of the scores' families.
     """
 
     structure: Structure
@@ -236,11 +256,14 @@ class Parameters:
     covariate_effects: Array
     factor: Array
     log_tempo: Array = 0.0
+    noise_shapes: Array = 0.0
 
-    @property
+    @cached_property
     def noise(self) -> Noise:
         """The distribution of the scores about their means."""
-        return GaussianNoise(np.exp(self.log_noise))
+        shape = self.structure.labels["noise_shapes"].shape
+        own = np.vstack([self.log_noise, np.broadcast_to(self.noise_shapes, shape).T])
+        return Noise(self.structure.noise_families, own)
 
     @cached_property
     def curve(self) -> Curve:
@@ -303,16 +326,26 @@ class Parameters:
     def means(self, chart: Chart, progress: Array, effects: Effects) -> Array:
         """Return the noise-free scores, shape=[n_scores, ...], after some progress."""
         arc = self.along(progress) + self.levels(effects.sources)
-        return link(chart, arc, effects.log_amplitudes)[0]
+        return link(chart, arc, self.log_factors(effects.log_amplitudes))[0]
+
+    def log_factors(self, log_amplitudes: Array) -> Array:
+        """Return log A. Where A is capped at one, the subject's effect is its logit."""
+        if not len(log_amplitudes) or not self.structure.is_capped.any():
+            return log_amplitudes
+        is_capped = per_score(self.structure.is_capped, log_amplitudes)
+        return np.where(is_capped, log_expit(log_amplitudes), log_amplitudes)
+
+    def factor_slopes(self, log_factors: Array) -> Array:
+        """Return the derivative of log A in the subject's effect, given log A."""
+        is_capped = per_score(self.structure.is_capped, log_factors)
+        return 1.0 - is_capped * np.exp(log_factors.clip(max=0.0))
 
 
-def link(
-    chart: Chart, arc: Array, log_amplitudes: Array, order: int = 0
-) -> list[Array]:
+def link(chart: Chart, arc: Array, log_factors: Array, order: int = 0) -> list[Array]:
     """Return low + A (chart(arc) − low), and its first derivatives in the arc length."""
     terms = chart.curve(arc, order)
-    if len(log_amplitudes):
-        low, amplitudes = per_score(chart.low, arc), np.exp(log_amplitudes.clip(max=30))
+    if len(log_factors):
+        low, amplitudes = per_score(chart.low, arc), np.exp(log_factors.clip(max=30))
         terms[0] -= low
         terms = [term * amplitudes for term in terms]
         terms[0] += low

@@ -13,6 +13,7 @@ from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.estimates import Quantity
+from geomstats_hgpm.learning.time_shift.families.choice import NoiseOptions
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import Effects, Parameters, Structure
@@ -136,6 +137,8 @@ class Problem:
     search : Search
     is_scalar : bool
         Whether y had shape=[n].
+    noise : NoiseOptions or None
+        With None, the structure already has its families.
     """
 
     space: Manifold
@@ -145,6 +148,7 @@ class Problem:
     p0: ArrayLike | None
     search: Search
     is_scalar: bool
+    noise: NoiseOptions | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, holds_scores
 from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning.time_shift.noise import Noise
 from geomstats_hgpm.learning.time_shift.population import Population, PosteriorSample
 from geomstats_hgpm.learning.time_shift.posterior import sample_effects
 from geomstats_hgpm.learning.time_shift.subjects import Queries
@@ -41,11 +40,16 @@ def predict(population: Population, queries: Queries) -> Array:
     points = population.points(expected_progress(population, queries), effects)
     known = np.flatnonzero(~queries.is_new)
     if holds_scores(population.space):
-        is_exponential = _is_exponential(population.chart)
+        is_exponential, noise = (
+            _is_exponential(population.chart),
+            population.params.noise,
+        )
+        points = noise.expected(points.T).T
         for sample in population.posterior_samples(queries.take(known)):
-            center = np.einsum("nmk,nm->nk", sample.points, sample.weight)
+            scores = noise.expected(np.moveaxis(sample.points, -1, 0))
+            center = np.einsum("knm,nm->nk", scores, sample.weight)
             if is_exponential.any():
-                median = _strata(sample)[..., _MIDDLE]
+                median = noise.expected(_strata(sample)[..., _MIDDLE])
                 center = np.where(is_exponential, median.T, center)
             points[known[sample.rows]] = center
     return population.shaped(points)
@@ -67,27 +71,34 @@ class Spread:
     median : array, shape=[n_rows, n_scores]
     half_widths : dict of array, shape=[2, n_rows, n_scores]
         For each probability of a tail: downwards, then upwards.
+    probabilities : dict of array, shape=[n_rows, n_values]
+        For each count or grade, by its place among the scores.
     """
 
     median: Array
     half_widths: dict[float, Array]
+    probabilities: dict[int, Array]
 
 
 def score_spread(population: Population, queries: Queries, tails: set[float]) -> Spread:
     """Return the spread of new scores, noise included."""
-    median = np.empty((len(queries.times), *population.space.shape))
+    median = np.empty((len(queries.times), population.space.dim))
     half_widths = {tail: np.empty((2, *median.shape)) for tail in tails}
+    levels = [level for tail in half_widths for level in (tail, 1 - tail)]
+    noise = population.params.noise
+    probabilities: dict[int, Array] = {}
     for sample in population.posterior_samples(queries):
         means = _strata(sample)
-        middle = means[..., _MIDDLE]
+        middle, *ends = noise.quantiles(means, _SHARES, [0.5, *levels])
         median[sample.rows] = middle.T
-        for tail, halves in half_widths.items():
-            lower, upper = (
-                _mixture_quantile(population.params.noise, means, each)
-                for each in (tail, 1 - tail)
-            )
+        for halves, lower, upper in zip(
+            half_widths.values(), ends[::2], ends[1::2], strict=True
+        ):
             halves[:, sample.rows] = (middle - lower).T, (upper - middle).T
-    return Spread(median, half_widths)
+        for score, found in noise.probabilities(means, _SHARES).items():
+            empty = np.empty((len(median), found.shape[1]))
+            probabilities.setdefault(score, empty)[sample.rows] = found
+    return Spread(median, half_widths, probabilities)
 
 
 @dataclass(frozen=True)
@@ -148,21 +159,3 @@ def _strata(sample: PosteriorSample) -> Array:
         at_edges = np.interp(_EDGES, np.r_[0.0, below], np.r_[0.0, integral])
         means[score, row] = np.diff(at_edges) / _SHARES
     return means
-
-
-def _mixture_quantile(noise: Noise, means: Array, probability: float) -> Array:
-    """Return a quantile of the noise about strata's means, by Newton steps in a bracket."""
-    guess = means[..., _EDGES[1:-1].searchsorted(probability)]
-    reach = 9 * noise.std[:, None]
-    low, high = means.min(axis=-1) - reach, means.max(axis=-1) + reach
-    for _ in range(100):
-        excess = noise.cdf(guess[..., None], means) @ _SHARES - probability
-        settled = np.abs(excess) < 1e-5 * min(probability, 1 - probability)
-        if settled.all():
-            break
-        low, high = np.where(excess < 0, guess, low), np.where(excess < 0, high, guess)
-        density = noise.density(guess[..., None], means) @ _SHARES
-        newton = guess - excess / density
-        step = np.where((low < newton) & (newton < high), newton, (low + high) / 2)
-        guess = np.where(settled, guess, step)
-    return guess

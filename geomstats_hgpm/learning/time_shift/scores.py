@@ -18,6 +18,10 @@ from geomstats_hgpm.design.bases import first_dependent
 from geomstats_hgpm.geometry.charts import Chart, chart_of, chart_origin
 from geomstats_hgpm.learning.time_shift.checks import check_repeats
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive, velocity
+from geomstats_hgpm.learning.time_shift.families.choice import (
+    check_possible,
+    score_label,
+)
 from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.milestones import first_passage
 from geomstats_hgpm.learning.time_shift.panel import Panel
@@ -53,6 +57,10 @@ def fit_score_population(problem: Problem, earlier: Population | None) -> Soluti
     origin = chart_origin(space, scores)
     chart = chart_of(space, origin)
     _check_bounds(chart, origin, scores, names, visits.describe)
+    if problem.noise is not None:
+        families = problem.noise.families(chart, scores, names)
+        check_possible(families, scores, names, visits.describe)
+        structure = replace(structure, families=families)
     panel = replace(problem.panel, scores=scores)
 
     if isinstance(earlier, ScorePopulation):
@@ -101,12 +109,14 @@ class ScorePopulation:
     def description(self) -> Description:
         """p0, v0, the noise and the modes, in the data's units."""
         params = self.params
-        p0, slope = link(self.chart, params.position, params.log_amplitude, 1)
+        p0, slope = link(
+            self.chart, params.position, params.log_factors(params.log_amplitude), 1
+        )
         sizes = np.linalg.norm(params.mixing, axis=0)
         return Description(
             p0=self.shaped(p0),
             v0=self.shaped(slope * params.rate),
-            noise_std=self.shaped(params.noise.std),
+            noise_std=self.shaped(np.sqrt(params.noise.variance(p0))),
             modes=(params.mixing / np.where(sizes > 0, sizes, 1.0)).T * slope,
             source_std=sizes,
             score_names=params.structure.score_names,
@@ -131,6 +141,9 @@ class ScorePopulation:
         """Return new subjects' visits and posteriors, and whether they converged."""
         scores, names = sample.observations.array, self.params.structure.score_names
         _check_bounds(self.chart, self.origin, scores, names, sample.visits.describe)
+        check_possible(
+            self.params.noise.families, scores, names, sample.visits.describe
+        )
         panel = replace(panel, scores=scores)
         return panel, infer(self.chart, self.params, panel), True
 
@@ -174,7 +187,7 @@ class ScorePopulation:
             arcs = arc
             if params.structure.amplitude:
                 heights = (target - chart.low)[:, None] / np.exp(
-                    effects.log_amplitudes.reshape(len(target), -1)
+                    params.log_factors(effects.log_amplitudes).reshape(len(target), -1)
                 )
                 # A value beyond a subject's plateau lies at an infinite arc length.
                 scores = np.minimum(chart.low[:, None] + heights, chart.high[:, None])
@@ -212,7 +225,9 @@ class ScorePopulation:
     def quantities(self, params: Parameters) -> list[Quantity]:
         """Return the estimates that are particular to scores."""
         structure, named = params.structure, params.structure.by_score
-        p0, slope = link(self.chart, params.position, params.log_amplitude, 1)
+        p0, slope = link(
+            self.chart, params.position, params.log_factors(params.log_amplitude), 1
+        )
         speed, mean_pace = (
             slope * params.rate,
             np.exp(params.effects_std[PACE] ** 2 / 2),
@@ -226,10 +241,12 @@ class ScorePopulation:
             found.append(velocity(named("rate"), params.rate))
         if structure.amplitude:
             found[0] = Quantity(named("p0"), p0)
-            heights = np.exp(params.log_amplitude) * (self.chart.high - self.chart.low)
+            heights = np.exp(params.log_factors(params.log_amplitude)) * (
+                self.chart.high - self.chart.low
+            )
             found.append(Quantity(named("plateau"), self.chart.low + heights))
         sizes = np.linalg.norm(params.mixing, axis=0)
-        found.append(positive(named("noise_std"), params.noise.std))
+        found += _noise_quantities(params)
         found.append(positive(structure.std_names[structure.sources], sizes))
         if len(params.position) > 1:
             labels = list(structure.labels["mixing"].T.flat)
@@ -237,9 +254,22 @@ class ScorePopulation:
         return found
 
 
+def _noise_quantities(params: Parameters) -> list[Quantity]:
+    """Return the families' own parameters: the scales, then the shapes."""
+    noise, labels = params.noise, params.structure.labels
+    has_scale = labels["log_noise"] != ""
+    found = [positive(list(labels["log_noise"][has_scale]), noise.std[has_scale])]
+    for family, names, shapes in zip(
+        noise.families, labels["noise_shapes"], noise.own[1:].T, strict=True
+    ):
+        for place, own in enumerate(family.parameters[1:]):
+            found.append(Quantity([names[place]], shapes[[place]], own.report))
+    return found
+
+
 def _check_variation(scores: Array, panel: Panel, names: tuple[str, ...]) -> None:
-    for name, column in zip(names, scores.T, strict=True):
-        label = f"Score {name!r}" if len(names) > 1 else "The score"
+    for place, column in enumerate(scores.T):
+        label = score_label(names, place)
         seen = pd.DataFrame(
             {"time": panel.times, "score": column}, panel.codes
         ).dropna()
@@ -274,9 +304,8 @@ def _check_bounds(
     if is_far.any():
         row, place = np.argwhere(is_far)[0]
         column = scores[:, place]
-        label = f"Score {names[place]!r}" if len(names) > 1 else "The score"
         raise ValueError(
-            f"{label} of {describe(row)} "
+            f"{score_label(names, place)} of {describe(row)} "
             f"is {column[row]:g}, far outside the space's low={chart.low[place]:g} and "
             f"high={chart.high[place]:g}; this score runs from {np.nanmin(column):g} "
             f"to {np.nanmax(column):g}. Give the scale's own bounds, as in "

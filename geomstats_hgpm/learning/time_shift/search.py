@@ -17,7 +17,6 @@ from geomstats_hgpm.learning.time_shift.fitting import (
     Search,
     fit_scores,
 )
-from geomstats_hgpm.learning.time_shift.noise import over_visits
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
 from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
@@ -28,6 +27,7 @@ from geomstats_hgpm.learning.time_shift.start import (
     slid,
     through,
 )
+from geomstats_hgpm.learning.time_shift.terms import over_visits
 
 SUBSAMPLE_VISITS = 300
 """The size of the first subsample. That of a second search is four times as large."""
@@ -237,11 +237,14 @@ def _with_other_sources(
     effects = infer(chart, params, panel, ROUGH).mean.take(panel.codes)
     arcs = params.along(params.progress(effects, panel.times))
     mean, slope = link(
-        chart, arcs + params.levels(effects.sources), effects.log_amplitudes, 1
+        chart,
+        arcs + params.levels(effects.sources),
+        params.log_factors(effects.log_amplitudes),
+        1,
     )
     scores = panel.scores.T[:, None]
     term = params.noise.term(np.nan_to_num(scores), ~np.isnan(scores))
-    by_mean, slope = term.derivatives(mean[:, None]), slope[:, None]
+    by_mean, slope = term.derivatives(mean[:, None], exact=False), slope[:, None]
     gradient, information = (
         np.array([np.bincount(panel.codes, row) for row in over_visits(part, slope)])
         for part in (by_mean.first, -by_mean.second * slope)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.curves import BentCurve, Geodesic
+from geomstats_hgpm.learning.time_shift.families.family import padded
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
@@ -69,11 +71,21 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
         offsets / np.sqrt(len(offsets)), full_matrices=False
     )
     mixing = modes[:n_sources].T * np.maximum(sizes[:n_sources], 0.05 * spread.min())
+    noise *= np.exp(log_amplitude) if structure.amplitude else 1.0
+    pairs = zip(structure.noise_families, noise, strict=True)
+    own = padded([family.start(std) for family, std in pairs])
+    if structure.amplitude:
+        is_capped = structure.is_capped
+        log_amplitude[is_capped] = logit(
+            np.exp(log_amplitude[is_capped]).clip(max=0.95)
+        )
+        spreads[structure.amplitudes][is_capped] = 0.7
     return Parameters(
         structure,
         position=position,
         coefficients=coefficients,
-        log_noise=np.log(noise) + (log_amplitude if structure.amplitude else 0.0),
+        log_noise=own[:, 0],
+        noise_shapes=own[:, 1:],
         mixing=mixing,
         log_amplitude=log_amplitude,
         t0=np.asarray(origin),

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from geomstats_hgpm.learning.time_shift.constraints import NOISE_FLOOR, ONSET_RANGE
+from geomstats_hgpm.learning.time_shift.constraints import ONSET_RANGE
 from geomstats_hgpm.learning.time_shift.curves import BentCurve
+from geomstats_hgpm.learning.time_shift.families.continuous import DEGREES_OF_FREEDOM
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, PACE, SHIFT
 from geomstats_hgpm.summary import Summary
@@ -27,6 +28,7 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
         "Visits": fit.n_visits,
         "Visits left out": len(fit.excluded) or "",
         "Curve": _curve_in_words(fit),
+        "Noise": _noise_in_words(fit),
         "Sources": fit.n_sources,
         "Parameters": fit.n_parameters,
         "Log-likelihood": f"{fit.log_likelihood:.2f}",
@@ -52,11 +54,21 @@ def _curve_in_words(fit: TimeShiftFit) -> str:
     return f"polynomial of degree {degree}"
 
 
+def _noise_in_words(fit: TimeShiftFit) -> str:
+    families, names = fit.params.noise.families, fit.description.score_names
+    if len(kinds := set(map(str, families))) == 1:
+        return kinds.pop()
+    pairs = zip(names, families, strict=True)
+    return "; ".join(f"{name}: {family}" for name, family in pairs)
+
+
 def _effects(fit: TimeShiftFit, estimates: pd.DataFrame) -> pd.DataFrame:
     """Say what one more unit of each covariate does to each effect."""
     structure, rows = fit.params.structure, {}
     units = np.full(structure.n_effects, "% higher", dtype=object)
     units[[PACE, SHIFT]] = "% faster", "time later"
+    if structure.amplitude:
+        units[structure.amplitudes][structure.is_capped] = "% higher odds"
     units[structure.sources] = "along the mode"
     order = [SHIFT, PACE, *range(N_TIMING, structure.n_effects)]
     for term, labels in zip(
@@ -92,10 +104,17 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             "accelerations along it mean little."
         )
     for name in fit.boundary:
-        if name.startswith("noise_std"):
+        if name.startswith("noise_df"):
             said.append(
-                f"Boundary fit: {name} stopped at its floor, {NOISE_FLOOR:g} of the "
-                "data's spread. The curves pass through the observations."
+                f"Boundary fit: {name} stopped at an end of its range, "
+                "{:g} to {:g}. At the upper end, Gaussian noise serves as well.".format(
+                    *DEGREES_OF_FREEDOM
+                )
+            )
+        elif name.startswith("noise_"):
+            said.append(
+                f"Boundary fit: {name} stopped at its floor, far below the data's "
+                "spread. The curves pass through the observations."
             )
         elif name == "correlations":
             said.append(
@@ -112,6 +131,12 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
                 f"Boundary fit: t0 stopped {ONSET_RANGE:g} standard deviations from "
                 "the mean time of the visits."
             )
+    if not fit.params.noise.is_density:
+        said.append(
+            "The likelihood holds probabilities of counts, grades or censored scores. So "
+            "it, the AIC and the BIC cannot be compared with those of a model that gives "
+            "the same scores a density."
+        )
     if not fit.is_identified:
         said.append(
             "p0 and t0 are not well identified: they slide together along the curve, "

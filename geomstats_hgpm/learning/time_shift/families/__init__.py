@@ -1,0 +1,1 @@
+"""The distributions that a score may have about its curve."""
