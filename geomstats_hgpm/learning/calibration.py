@@ -40,12 +40,16 @@ class Forecast:
     radius : array, shape=[n], or None
         On curved spaces, the geodesic distance from `mean` within which the new
         observation falls with the same probability.
+    probabilities : DataFrame or None
+        For counts and grades, the probability of each value, a row for each forecast.
+        With several scores, `probabilities[name]` gives one of them.
     """
 
     mean: Array
     lower: Array
     upper: Array
     radius: Array = None
+    probabilities: pd.DataFrame | None = None
 
 
 @saved_as("deferred value")

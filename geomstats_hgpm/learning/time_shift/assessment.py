@@ -92,7 +92,10 @@ def assess(
         points, chart = subjects.panel.scores, population.chart
         low = np.where((points < chart.low).any(axis=0), -np.inf, chart.low)
         high = np.where((points > chart.high).any(axis=0), np.inf, chart.high)
-        rival = Deferred.of(partial(linear_aic, subjects.panel))
+        is_comparable = population.params.noise.is_density
+        rival = (
+            Deferred.of(partial(linear_aic, subjects.panel)) if is_comparable else None
+        )
         found = Assessment(linear_aic=rival, bounds=np.array([low, high]))
     elif seen is None:
         return Assessment()

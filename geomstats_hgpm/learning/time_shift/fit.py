@@ -157,7 +157,8 @@ class TimeShiftFit(CohortFit):
         names += [
             *structure.labels["log_noise"],
             *structure.labels["noise_shapes"].flat,
-        ] + structure.std_names[structure.amplitudes]
+        ]
+        names += structure.std_names[structure.amplitudes]
         stds = dict(zip(structure.std_names, self.params.effects_std, strict=True))
         names = [name for name in names if name in marked and not stds.get(name)]
         vanished = np.flatnonzero(self.description.source_std == 0)

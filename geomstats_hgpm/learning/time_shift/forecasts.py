@@ -7,6 +7,7 @@ one that the errors on the fitted cohort call for.
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from geomstats_hgpm._typing import Array
@@ -54,14 +55,34 @@ def _forecast_scores(
 
     multiples = assessment.quantile(tail, ahead, queries.times)
     multiples = np.broadcast_to(multiples, (len(ahead), 2 * doubt.shape[1]))
-    down, up = np.fmax(
-        _student_factor(fit, tail) * half_widths(tail),
-        np.stack(np.hsplit(multiples, 2)) * half_widths(STANDARD_TAIL),
-    )
-    ends = np.stack([spread.median - down, spread.median + up])
+    own = _student_factor(fit, tail) * half_widths(tail)
+    calibrated = np.stack(np.hsplit(multiples, 2)) * half_widths(STANDARD_TAIL)
+    noise, ends = population.params.noise, np.empty_like(own)
+    for side, sign in enumerate((-1, 1)):
+        # A quantile rounds to the count or grade that holds it. A calibrated end
+        # covers the same visits when it is rounded inwards.
+        nearest, inwards = (
+            noise.possible((spread.median + sign * reach).T, rounding).T
+            for reach, rounding in (
+                (own[side], 0),
+                (np.fmax(own[side], calibrated[side]), -sign),
+            )
+        )
+        ends[side] = sign * np.maximum(sign * nearest, sign * inwards)
     if assessment.bounds is not None:
         ends = ends.clip(*assessment.bounds)
-    return Forecast(predict(population, queries), *population.shaped(ends))
+    names = population.params.structure.score_names
+    tables = {
+        names[score]: pd.DataFrame(found, columns=noise.families[score].values)
+        for score, found in spread.probabilities.items()
+    }
+    probabilities = (
+        pd.concat(tables, axis=1, names=["score", "value"]) if tables else None
+    )
+    if tables and len(names) == 1:
+        probabilities = probabilities[names[0]]
+    center, (lower, upper) = predict(population, queries), population.shaped(ends)
+    return Forecast(center, lower, upper, probabilities=probabilities)
 
 
 def _forecast_points(

@@ -57,7 +57,7 @@ def _slopes(
     if not holds_scores(population.space):
         return np.linalg.norm(along, axis=0, keepdims=True) * np.ones_like(progress)
     arc = params.along(progress) + levels
-    return along * link(population.chart, arc, log_amplitudes, 1)[1]
+    return along * link(population.chart, arc, params.log_factors(log_amplitudes), 1)[1]
 
 
 def _velocities(
