@@ -9,6 +9,7 @@ import pandas as pd
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.events import read_events
 from geomstats_hgpm.data.subjects import subject_covariates
 from geomstats_hgpm.data.visits import (
     Visits,
@@ -53,6 +54,9 @@ class Columns:
     """The visit whose covariates count: "first", "last", or None if all must agree."""
     visit_covariates: tuple[Hashable, ...] = ()
     cluster: Hashable = None
+    event: tuple[Hashable, Hashable] | None = None
+    """The columns of each subject's event: its time, and its status."""
+    entry: Hashable = None
 
     def visits(self, X: pd.DataFrame) -> Visits:
         """Return who was seen when, in which cluster, and with which visit covariates."""
@@ -76,6 +80,7 @@ class Columns:
     def read(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
         """Return who was seen when, and a row of covariates for each subject."""
         visits = self.visits(X)
+        visits = replace(visits, events=read_events(X, visits, self.event, self.entry))
         return visits, subject_covariates(
             X, visits, self.covariates, self.covariate_visit
         )
@@ -117,7 +122,7 @@ class Columns:
     def _distinct_covariates(self, X: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
         """Return rows of covariates, and the place of each row of ``X`` in them."""
         if self.covariate_visit and self.subject in X.columns:
-            visits, covariates = replace(self, cluster=None).read(X)
+            visits, covariates = replace(self, cluster=None, event=None).read(X)
             return covariates, visits.codes
         codes = np.zeros(len(X), dtype=int)
         for name in self.covariates:

@@ -31,6 +31,8 @@ class Visits:
     has_times: bool = True
     kept: Array = None
     """Each row's position in the user's table, if some of its rows were left out."""
+    events: pd.DataFrame | None = None
+    """Each subject's ``time``, ``status`` and ``entry``, as far as the table tells them."""
 
     @property
     def rows(self) -> Array:
@@ -48,6 +50,7 @@ class Visits:
             clusters=None if self.clusters is None else self.clusters[subjects],
             covariates=self.covariates.reindex(rows).reset_index(drop=True),
             kept=self.rows[rows],
+            events=None if self.events is None else self.events.take(subjects),
         )
 
     def describe(self, row: int) -> str:

@@ -92,7 +92,9 @@ def assess(
         points, chart = subjects.panel.scores, population.chart
         low = np.where((points < chart.low).any(axis=0), -np.inf, chart.low)
         high = np.where((points > chart.high).any(axis=0), np.inf, chart.high)
-        is_comparable = population.params.noise.is_density
+        is_comparable = (
+            population.params.noise.is_density and not subjects.panel.follow_up
+        )
         rival = (
             Deferred.of(partial(linear_aic, subjects.panel)) if is_comparable else None
         )

@@ -83,18 +83,24 @@ class Backtester:
         if isinstance(earlier, PointPopulation):
             earlier, solve = replace(earlier, reference=None), fit_point_population
         search = replace(self.search, fixed_position=False)
-        problem = Problem(earlier.space, sample, panel, structure, None, search, False)
+        # The hazards need the events, which the forecasts must not know.
+        events = self.subjects.panel.follow_up
+        whole = replace(panel, follow_up=events and events.take(sample.visits.labels))
+        problem = Problem(earlier.space, sample, whole, structure, None, search, False)
         try:
             found = solve(problem, earlier)
         except ValueError:
             # A score or a covariate can be constant once the last visits are gone.
             return None
+        history = found.panel, found.posterior
+        if events:
+            history = found.population.infer(sample, panel, search)[:2]
         known, unseen = (
             ErrorQuantiles.learn(
                 _errors(found.population, each, self.points[test.targets])
             )
             for each in (
-                self._queries(test, found.panel, found.posterior),
+                self._queries(test, *history),
                 self._unseen(test, found.population),
             )
         )
@@ -114,11 +120,12 @@ class Backtester:
         asked, codes = np.unique(panel.codes[rows], return_inverse=True)
         visits = Visits(pd.Index(asked), codes, panel.times[rows])
         seen = Observations(geometry_of(self.population.space), self.points[rows])
+        last = pd.Series(visits.times).groupby(codes).max().to_numpy()
+        follow_up = panel.follow_up and panel.follow_up.take(asked).until(last)
+        unread = np.empty((len(rows), 0))
         return (
             Sample(visits, pd.DataFrame(index=visits.labels), seen),
-            Panel(
-                codes, visits.times, np.empty((len(rows), 0)), panel.covariates[asked]
-            ),
+            Panel(codes, visits.times, unread, panel.covariates[asked], follow_up),
         )
 
     def _queries(self, test: Backtest, history: Panel, posterior: Posterior) -> Queries:

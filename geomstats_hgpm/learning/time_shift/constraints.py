@@ -63,6 +63,19 @@ def _blocks(
         "log_tempo": Block(1.0, -_TEMPO_RANGE, _TEMPO_RANGE),
         "covariate_effects": Block(effect_scale / panel.covariates.std(axis=0)),
         "factor": Block(effect_scale),
+        **_hazard_blocks(panel, params),
+    }
+
+
+def _hazard_blocks(panel: Panel, params: Parameters) -> dict[str, Block]:
+    if (hazard := params.structure.hazard) is None:
+        return {}
+    marker = np.nanstd(panel.scores if hazard.on_score else panel.times)
+    log_time = np.log(panel.watched.end[panel.watched.end > 0]).std()
+    # A hazard's logarithm varies by several units within a cohort.
+    return {
+        "hazard": Block(2 / np.array([1.0, max(log_time, 1e-4), marker])),
+        "hazard_effects": Block(2 / panel.covariates.std(axis=0)),
     }
 
 

@@ -27,9 +27,11 @@ from geomstats_hgpm.learning.time_shift.fitting import (
     Search,
     contributions_without,
 )
+from geomstats_hgpm.learning.time_shift.hazards import Hazard
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     N_TIMING,
+    Effects,
     Parameters,
 )
 from geomstats_hgpm.learning.time_shift.population import Description, Population
@@ -49,13 +51,13 @@ class LikelihoodRatio:
     pvalue: float
 
 
-def panel_of(
-    visits: Visits, design: CovariateDesign, covariates: pd.DataFrame
-) -> Panel:
-    """Return the visits with their subjects' terms, and no scores yet."""
+def panel_of(sample: Sample, design: CovariateDesign, hazard: Hazard | None) -> Panel:
+    """Return the visits with their subjects' terms and events, and no scores yet."""
+    visits = sample.visits
     unread = np.empty((len(visits.times), 0))
-    terms = design.transform(covariates) * design.scales
-    return Panel(visits.codes, visits.times, unread, terms)
+    terms = design.transform(sample.covariates) * design.scales
+    follow_up = hazard and hazard.follow(visits)
+    return Panel(visits.codes, visits.times, unread, terms, follow_up)
 
 
 def supported_times(population: Population, subjects: SubjectPosteriors) -> TimeSpan:
@@ -253,7 +255,7 @@ class TimeShiftFit(CohortFit):
 
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
-        panel = panel_of(sample.visits, self.design, sample.covariates)
+        panel = panel_of(sample, self.design, self.params.structure.hazard)
         panel, posterior, converged = self.population.infer(sample, panel, self.search)
         if not converged:
             warn_of_stop(
@@ -269,15 +271,28 @@ class TimeShiftFit(CohortFit):
 
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
         """Simulate the visits of a table."""
-        visits, covariates = self.columns.read(X)
-        population, terms = (
-            self.population,
-            panel_of(visits, self.design, covariates).covariates,
-        )
-        rank = visits.rank_subjects(terms / self.design.scales)
+        visits, terms, rank = self.read_design(X)
+        return self.draw_points(visits, self.draw_effects(terms, rank, rng), rank, rng)
+
+    def read_design(self, X: pd.DataFrame) -> tuple[Visits, Array, Array]:
+        """Return the visits to simulate, and their subjects' terms and order of drawing."""
+        visits, covariates = replace(self.columns, event=None).read(X)
+        terms = self.design.transform(covariates)
+        return visits, terms * self.design.scales, visits.rank_subjects(terms)
+
+    def draw_effects(
+        self, terms: Array, rank: Array, rng: np.random.Generator
+    ) -> Effects:
+        """Draw subjects from the population, in the order of their ranks."""
         n_effects = N_TIMING + self.n_sources + len(self.params.log_amplitude)
         latent = rng.standard_normal((len(rank), n_effects))[rank]
-        effects = population.effects(terms, latent.T).take(visits.codes)
+        return self.population.effects(terms, latent.T)
+
+    def draw_points(
+        self, visits: Visits, effects: Effects, rank: Array, rng: np.random.Generator
+    ) -> Array:
+        """Draw the visits of subjects whose effects are given."""
+        population, effects = self.population, effects.take(visits.codes)
         points = population.points(self.params.progress(effects, visits.times), effects)
         rows = visits.rank_rows(rank)
         return population.shaped(
@@ -311,7 +326,7 @@ class TimeShiftFit(CohortFit):
         information : ndarray
             Minus the Hessian, in the same parameters.
         """
-        panel = panel_of(sample.visits, self.design, sample.covariates)
+        panel = panel_of(sample, self.design, self.params.structure.hazard)
         panel, search = (
             self.population.infer(sample, panel, self.search)[0],
             self.search,
@@ -358,6 +373,14 @@ class TimeShiftFit(CohortFit):
             raise ValueError(
                 "The two models must be fitted to the same data in the same space."
             )
+        hazards = [fit.params.structure.hazard for fit in (self, reduced)]
+        marks = [one.marks if one else [0.0] for one in hazards]
+        if not np.allclose(marks[0], marks[1], rtol=1e-6, atol=0):
+            raise ValueError(
+                "The two models must hold the same events and entries, or neither their "
+                "likelihoods nor their aic_ can be compared. Whether the hazard depends "
+                "on the trajectory is tested in hazard_ratios_."
+            )
         families = [fit.params.noise.families for fit in (self, reduced)]
         if any(one.measure != two.measure for one, two in zip(*families, strict=True)):
             raise ValueError(
@@ -382,7 +405,7 @@ class TimeShiftFit(CohortFit):
                 "not follow a χ² law. Compare their aic_ or bic_."
             )
         effects = [
-            set(one.labels["covariate_effects"].flat) | {""} for one in (own, other)
+            set(one.by_covariate(one.labels).flat) | {""} for one in (own, other)
         ]
         if (
             not effects[1] <= effects[0]

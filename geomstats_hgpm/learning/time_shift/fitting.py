@@ -161,7 +161,8 @@ def fit_scores(
     has_moved = change.max() > 0.02 or boundary.any()
     last = objective.expand(params, levels) if has_moved else ascent.quadratic
     covariance = _covariance(domain.basis(params.flatten(), boundary), last)
-    is_seen, places = panel.n_seen > 0, params.structure.places["covariate_effects"]
+    is_seen = (panel.n_seen > 0) | (panel.watched.end > panel.watched.entry)
+    places = params.structure.by_covariate(params.structure.places)
     sandwich = Sandwich.of(
         covariance, last.contributions[is_seen], panel.covariates[is_seen], places
     )

@@ -7,12 +7,16 @@ of z with the parameters θ. With M = 0 the two terms nearly cancel where the da
 down. So each subject takes the M that makes Var[Dℓ] least: ∇_z ℓ is a control variate.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.outcomes import Outcome, outcomes
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
@@ -64,69 +68,113 @@ class _Visits:
     """The means, then their derivatives in the arc length."""
 
     @classmethod
-    def at(
-        cls, chart: Chart, params: Parameters, nodes: Nodes, order: int
-    ) -> "_Visits":
-        batch, wide = nodes.batch, np.s_[..., None, None]
+    def at(cls, outcome: Outcome, nodes: Nodes, order: int) -> "_Visits":
+        params, batch, wide = outcome.params, nodes.batch, np.s_[..., None, None]
+        # An integral over time is refined together with those over the pace and shift.
+        times, term = outcome.observe(batch, math.isqrt(nodes.latent.shape[-1]))
         effects = params.effects(batch.covariates[:, None, None], nodes.latent)
         timing = effects.map(lambda values: values[..., :1, :])
-        progress = params.progress(timing, batch.times[wide])
+        progress = params.progress(timing, times[wide])
         arc = params.along(progress) + params.levels(effects.sources)[:, None]
         log_factors = params.log_factors(effects.log_amplitudes[:, None])
-        means = link(chart, arc, log_factors, order)
-        term = params.noise.term(batch.scores[wide], batch.seen[wide])
-        return cls(term, timing, progress, log_factors, means)
+        means = link(outcome.chart, arc, log_factors, order)
+        return cls(
+            term.map(lambda array: array[wide]), timing, progress, log_factors, means
+        )
 
-    def integral(self, nodes: Nodes, deviance: Array) -> Integral:
-        log_mass = nodes.log_weight - deviance.sum(axis=0) / 2
-        log_mass = log_mass.reshape(len(log_mass), -1)
-        peak = log_mass.max(axis=1, keepdims=True)
-        # The floor keeps later products clear of slow, denormal numbers.
-        mass = np.exp(np.maximum(log_mass - peak, -600.0)) * (log_mass > peak - 60)
-        total = mass.sum(axis=1, keepdims=True)
-        saturated = self.term.saturated().sum(axis=0).ravel()
-        return Integral((peak + np.log(total))[:, 0] + saturated, mass / total)
+    def log_density(self, deviance: Array) -> Array:
+        """Return the log density at the nodes, shape=[n_subjects, n_inner, n_outer]."""
+        return self.term.saturated().sum(axis=0) - deviance.sum(axis=0) / 2
+
+
+def _own_nodes(outcome: Outcome, nodes: Nodes) -> Nodes:
+    """Return the nodes at which an outcome's density can differ."""
+    return (
+        replace(nodes, latent=nodes.latent[:, :, :1])
+        if outcome.is_timing_only
+        else nodes
+    )
+
+
+def _integral(nodes: Nodes, log_densities: list[Array]) -> Integral:
+    log_mass = sum(log_densities, nodes.log_weight)
+    log_mass = log_mass.reshape(len(log_mass), -1)
+    peak = log_mass.max(axis=1, keepdims=True)
+    # The floor keeps later products clear of slow, denormal numbers.
+    mass = np.exp(np.maximum(log_mass - peak, -600.0)) * (log_mass > peak - 60)
+    total = mass.sum(axis=1, keepdims=True)
+    return Integral((peak + np.log(total))[:, 0], mass / total)
 
 
 def integrate(chart: Chart, params: Parameters, nodes: Nodes) -> Integral:
     """Integrate the likelihood over the nodes."""
-    visits = _Visits.at(chart, params, nodes, 0)
-    return visits.integral(nodes, visits.term.deviance(visits.means[0]))
+    log_densities = []
+    for outcome in outcomes(chart, params, nodes.batch):
+        visits = _Visits.at(outcome, _own_nodes(outcome, nodes), 0)
+        log_densities.append(visits.log_density(visits.term.deviance(visits.means[0])))
+    return _integral(nodes, log_densities)
 
 
 def expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Expansion:
-    """Return the marginal log-likelihood with its gradient and Hessian."""
-    chain = _ChainRule.of(params)
-    value, hessian = 0.0, np.zeros((len(chain.places),) * 2)
-    contributions = np.zeros((panel.n_subjects, len(chain.places)))
+    """Return the marginal log-likelihood, given entry, with its gradient and Hessian."""
+    found = _expand(chart, params, panel, levels)
+    if (entrants := panel.at_entry()) is None:
+        return found
+    entry = _expand(chart, params, entrants, levels)
+    return Expansion(*map(np.subtract, vars(found).values(), vars(entry).values()))
+
+
+def _expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Expansion:
+    chains = [_ChainRule.of(outcome) for outcome in outcomes(chart, params, panel)]
+    places = np.concatenate([chain.places for chain in chains])
+    value, hessian = 0.0, np.zeros((len(places),) * 2)
+    contributions = np.zeros((panel.n_subjects, len(places)))
     for nodes in nodes_by_level(chart, params, panel, levels):
-        integral, first, second = _by_predictor(chart, params, nodes)
-        shares, curvature = _louis(
-            chain.apply(nodes, integral.weight, first, second), integral.weight
-        )
+        integral, joint = _differentiate(chains, nodes)
+        shares, curvature = _louis(joint, integral.weight)
         value += integral.log_likelihood.sum()
         contributions[nodes.batch.subjects] = shares
         hessian += curvature
-    order = np.argsort(chain.places)[np.count_nonzero(chain.places < 0) :]
-    contributions = contributions[:, order]
+    # A parameter that acts in several places has the sum of their derivatives.
+    fold = np.equal.outer(places, np.arange(places.max() + 1)).astype(float)
+    contributions = contributions @ fold
     return Expansion(
-        value, contributions.sum(axis=0), hessian[np.ix_(order, order)], contributions
+        value, contributions.sum(axis=0), fold.T @ hessian @ fold, contributions
     )
 
 
-def _by_predictor(
-    chart: Chart, params: Parameters, nodes: Nodes
-) -> tuple[Integral, Array, Array]:
+def _differentiate(
+    chains: list["_ChainRule"], nodes: Nodes
+) -> tuple[Integral, "_JointDerivatives"]:
+    """Add up the derivatives of the outcomes' log densities, and of the prior's."""
+    own = [_own_nodes(chain.outcome, nodes) for chain in chains]
+    found = [
+        _by_predictor(one.outcome, at) for one, at in zip(chains, own, strict=True)
+    ]
+    integral = _integral(nodes, [log_density for log_density, _, _ in found])
+    (count, n_nodes), parts = integral.weight.shape, []
+    for chain, at, (_, first, second) in zip(chains, own, found, strict=True):
+        weight = integral.weight.reshape(count, -1, first.shape[-1]).sum(axis=1)
+        parts.append(chain.apply(at, weight, first, second).tiled(n_nodes))
+    joint, latent = reduce(_JointDerivatives.plus, parts), nodes.latent.swapaxes(0, 1)
+    return integral, replace(
+        joint,
+        by_latent=joint.by_latent - latent.reshape(count, -1, n_nodes),
+        latent=joint.latent - np.eye(len(nodes.latent)),
+    )
+
+
+def _by_predictor(outcome: Outcome, nodes: Nodes) -> tuple[Array, Array, Array]:
     """Differentiate each score's log density in its predictors, at every node.
 
     Returns
     -------
-    integral : Integral
+    log_density : array, shape=[n_subjects, n_inner, n_outer]
     first : array, shape=[n_subjects, n_scores, n_predictors, n_nodes]
     second : array, shape=[n_subjects, n_scores, n_pairs, n_nodes]
         For the pairs of predictors in the order of `np.tril_indices`.
     """
-    visits = _Visits.at(chart, params, nodes, 2)
+    chart, params, visits = outcome.chart, outcome.params, _Visits.at(outcome, nodes, 2)
     (mean, slope, bend), term = visits.means, visits.term
     by_mean = term.derivatives(mean)
     by_noise = term.noise_derivatives(mean, by_mean)
@@ -163,8 +211,7 @@ def _by_predictor(
         stacked = np.stack([part.swapaxes(0, 1) for part in parts], axis=2)
         return stacked.reshape(*stacked.shape[:3], -1)
 
-    integral = visits.integral(nodes, by_mean.deviance)
-    return integral, by_subject(first), by_subject(second)
+    return visits.log_density(by_mean.deviance), by_subject(first), by_subject(second)
 
 
 def _arc_derivatives(
@@ -209,6 +256,25 @@ class _JointDerivatives:
     mixed: Array
     latent: Array
 
+    def tiled(self, n_nodes: int) -> "_JointDerivatives":
+        """Repeat for each inner node the gradients that are known at the outer ones."""
+        if (n_inner := n_nodes // self.by_latent.shape[-1]) == 1:
+            return self
+        gradients = (
+            np.tile(one, n_inner) for one in (self.by_parameter, self.by_latent)
+        )
+        return _JointDerivatives(*gradients, self.parameters, self.mixed, self.latent)
+
+    def plus(self, other: "_JointDerivatives") -> "_JointDerivatives":
+        """Add another log density, whose parameters are listed after these."""
+        return _JointDerivatives(
+            np.concatenate([self.by_parameter, other.by_parameter], axis=1),
+            self.by_latent + other.by_latent,
+            block_diag(self.parameters, other.parameters),
+            np.concatenate([self.mixed, other.mixed], axis=1),
+            self.latent + other.latent,
+        )
+
 
 @dataclass(frozen=True)
 class _ChainRule:
@@ -221,17 +287,19 @@ class _ChainRule:
 
     Attributes
     ----------
-    params : Parameters
+    outcome : Outcome
     predictors : array, shape=[n_own]
         The predictor that each own parameter moves.
-    rows, columns : array, shape=[n_shared]
-        The effect that each shared parameter moves, and its regressor among (1, x, z).
+    rows : array, shape=[n_shared]
+        The effect that each shared parameter moves.
+    columns : array, shape=[n_own - n_sources + n_shared]
+        The regressor among (1, x, z) of each parameter after the mixing.
     directions : array, shape=[n_scores, n_predictors, n_own + n_shared]
     places : array, shape=[n_scores * n_own + n_shared]
         In the vector of all parameters, or −1 for a mean that is none.
     """
 
-    params: Parameters
+    outcome: Outcome
     predictors: Array
     rows: Array
     columns: Array
@@ -239,15 +307,20 @@ class _ChainRule:
     places: Array
 
     @classmethod
-    def of(cls, params: Parameters) -> "_ChainRule":
-        structure, places = params.structure, params.structure.places
-        n_scores, n_coefficients = params.coefficients.shape
-        noise = _FIRST_COEFFICIENT + n_coefficients + places["noise_shapes"].shape[1]
-        predictors = np.r_[[_LEVEL] * structure.n_sources, _LEVEL : noise + 1].astype(
-            int
+    def of(cls, outcome: Outcome) -> "_ChainRule":
+        params, places, term = outcome.params, outcome.places, outcome.own
+        structure, (n_scores, n_coefficients) = (
+            params.structure,
+            params.coefficients.shape,
         )
-        names = "mixing", "position", "coefficients", "log_noise", "noise_shapes"
-        own = np.column_stack([places[name] for name in names])
+        n_arcs = _FIRST_COEFFICIENT + n_coefficients
+        predictors = np.r_[
+            np.full(structure.n_sources, _LEVEL),
+            _LEVEL:n_arcs,
+            n_arcs + term.predictors,
+        ]
+        names = "mixing", "position", "coefficients"
+        own = np.column_stack([*(places[name] for name in names), term.places])
 
         means = np.full(structure.n_effects, -1)
         means[SHIFT], means[structure.amplitudes] = (
@@ -259,8 +332,10 @@ class _ChainRule:
         is_moved = shared >= 0
         is_moved[:, 0] = True
         columns, rows = np.nonzero(is_moved.T)
+        regressors = np.r_[[0] * (1 + n_coefficients), term.regressors, columns]
 
-        by_effect = np.zeros((n_scores, noise + 1 + structure.amplitude, len(means)))
+        n_predictors = predictors.max() + 1 + structure.amplitude
+        by_effect = np.zeros((n_scores, n_predictors, len(means)))
         by_effect[:, PACE, PACE] = by_effect[:, SHIFT, SHIFT] = 1.0
         by_effect[:, _LEVEL, structure.sources] = params.mixing
         if structure.amplitude:
@@ -268,7 +343,12 @@ class _ChainRule:
         by_own = np.tile(np.eye(by_effect.shape[1])[:, predictors], (n_scores, 1, 1))
         directions = np.concatenate([by_own, by_effect[..., rows]], axis=-1)
         all_places = np.r_[own.ravel(), shared[rows, columns]]
-        return cls(params, predictors, rows, columns, directions, all_places)
+        return cls(outcome, predictors, rows, regressors, directions, all_places)
+
+    @property
+    def params(self) -> Parameters:
+        """The outcome's parameters."""
+        return self.outcome.params
 
     def _regressors(self, covariates: Array) -> Array:
         """Return each parameter's regressor on (1, z), shape=[n, n_own + n_shared, :]."""
@@ -278,9 +358,7 @@ class _ChainRule:
         basic[:, 0, 0], basic[:, 1 : 1 + n_terms, 0] = 1.0, covariates
         basic[:, 1 + n_terms :, 1:] = np.eye(n_effects)
         on_basic = np.hstack([params.covariate_effects, params.factor])[sources]
-        constants = [0] * (len(self.predictors) - len(on_basic))
-        others = basic[:, [*constants, *self.columns]]
-        return np.concatenate([on_basic @ basic[:, 1:], others], axis=1)
+        return np.concatenate([on_basic @ basic[:, 1:], basic[:, self.columns]], axis=1)
 
     def apply(
         self, nodes: Nodes, weight: Array, first: Array, second: Array
@@ -327,11 +405,7 @@ class _ChainRule:
         on_latent = regressors[:, n_own:, 1:]
         mixed[:, start:] += (by_effect @ weight[..., None])[:, self.rows] * on_latent
         return _JointDerivatives(
-            gradient,
-            factor.T @ by_effect - latent,
-            hessian,
-            mixed,
-            by_latent_twice - np.eye(len(factor)),
+            gradient, factor.T @ by_effect, hessian, mixed, by_latent_twice
         )
 
     def _expected_hessians(

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import Columns
+from geomstats_hgpm.data.events import event_columns, require_events
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.scores import observe_scores
 from geomstats_hgpm.data.subjects import as_names
@@ -36,6 +37,7 @@ from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
 from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
+from geomstats_hgpm.learning.time_shift.event_results import EventResults
 from geomstats_hgpm.learning.time_shift.families.choice import (
     Limits,
     Names,
@@ -49,6 +51,7 @@ from geomstats_hgpm.learning.time_shift.fit import (
     supported_times,
 )
 from geomstats_hgpm.learning.time_shift.fitting import Search
+from geomstats_hgpm.learning.time_shift.hazards import Hazard
 from geomstats_hgpm.learning.time_shift.parameters import Structure
 from geomstats_hgpm.learning.time_shift.points import fit_point_population
 from geomstats_hgpm.learning.time_shift.population import Problem
@@ -70,7 +73,7 @@ from geomstats_hgpm.summary import Summary
 
 
 @saved_as("TimeShiftModel")
-class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
+class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
     """Subjects who follow one trajectory, each with their own onset and pace.
 
     The fit is by deterministic maximum marginal likelihood.
@@ -110,14 +113,22 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
     correlated : bool
         Whether a subject's effects have a full covariance.
     acts_on : dict, optional
-        For some covariates, which of "onset", "pace", "sources" and "amplitude" they act
-        on. By default on all that the model has, except a geodesic's sources.
+        For some covariates, which of "onset", "pace", "sources", "amplitude" and "hazard"
+        they act on. By default on all that the model has, except a geodesic's sources.
     noise : str, or a sequence or dict with one for each score
         "gaussian", "student" for heavy tails, "proportional" to the value, "binomial" for
         a count of items between the bounds of a `LogisticSpace`, or "ordinal" for grades.
         "auto" is Gaussian, except for a score of at most six distinct values.
     floor, ceiling : float, or a sequence or dict with one for each score
         A Gaussian score at or past such a limit is censored there.
+    event : tuple of str, optional
+        Two columns of `X`, for a joint model of the points and an event: the time at which
+        each subject's follow-up ended, and its status then, which is 0 if censored and
+        otherwise the cause: 1, 2, ...
+    entry : str, optional
+        The column of the times at which subjects joined, if they are a sample of the
+        people who were then free of the event. By default each is at risk from its first
+        visit, and the estimates describe the cohort as it was recruited.
 
     Attributes
     ----------
@@ -159,6 +170,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         noise: Names = "auto",
         floor: Limits = None,
         ceiling: Limits = None,
+        event: tuple[Hashable, Hashable] | None = None,
+        entry: Hashable = None,
     ) -> None:
         self.space = space
         self.covariates = covariates
@@ -180,12 +193,25 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         self.noise = noise
         self.floor = floor
         self.ceiling = ceiling
+        self.event = event
+        self.entry = entry
 
     @property
     def columns(self) -> Columns:
         """The columns of ``X`` that the parameters name."""
         names = tuple(as_names(self.covariates))
-        return Columns(self.subject, self.time, names, self.covariate_visit)
+        return Columns(
+            self.subject,
+            self.time,
+            names,
+            self.covariate_visit,
+            event=event_columns(self.event, self.entry),
+            entry=self.entry,
+        )
+
+    def _read_table(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
+        require_events(X, self.columns.event, self.entry)
+        return super()._read_table(X)
 
     def _search(self) -> Search:
         return Search(self.tol, self.max_iter, self.p0 is not None)
@@ -198,7 +224,11 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         self._structure(visits, design, self._score_names(None))
 
     def _structure(
-        self, visits: Visits, design: CovariateDesign, names: tuple[str, ...]
+        self,
+        visits: Visits,
+        design: CovariateDesign,
+        names: tuple[str, ...],
+        score: Array = None,
     ) -> Structure:
         n_sources = check_design(
             self.space, visits, self.n_sources, self._search(), self.degree == 1
@@ -213,6 +243,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
             curve,
             self.amplitude,
             self.correlated,
+            hazard=None if self.event is None else Hazard.learn(visits, score),
         )
         self._noise().check(holds_scores(self.space))
         check_structure(self.space, structure, self.p0 is not None)
@@ -253,8 +284,11 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit]):
         sample = self.read(X, y)
         visits, search = sample.visits, self._search()
         design = CovariateDesign.learn(sample.covariates, ordinal=self.ordinal)
-        structure = self._structure(visits, design, self._score_names(y))
-        panel = panel_of(visits, design, sample.covariates)
+        names = self._score_names(y)
+        is_one_score = holds_scores(self.space) and len(names) == 1
+        score = sample.observations.array if is_one_score else None
+        structure = self._structure(visits, design, names, score)
+        panel = panel_of(sample, design, structure.hazard)
         problem = Problem(
             self.space,
             sample,

@@ -11,6 +11,7 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.outcomes import Outcome, outcomes
 from geomstats_hgpm.learning.time_shift.panel import Batch
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
 from geomstats_hgpm.learning.time_shift.terms import (
@@ -21,6 +22,9 @@ from geomstats_hgpm.learning.time_shift.terms import (
 
 _SHIFTS = np.linspace(-3.6, 3.6, 9)
 """Where to look for the mode of the shift on a bent curve, in its prior's SDs."""
+
+_N_TIMES = 6
+"""Nodes of an integral over time. They only guide the placing of other nodes."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,8 @@ class Regression:
     log_amplitude : Affine or None
     progress : Affine or None
         Needed while the shift along a bent curve is unknown.
+    others : tuple of Regression
+        Further outcomes, such as an event, whose log densities add to the scores'.
     """
 
     chart: Chart
@@ -97,12 +103,21 @@ class Regression:
     arc: Affine
     log_amplitude: Affine | None
     progress: Affine | None
+    others: tuple["Regression", ...] = ()
 
     @classmethod
     def given_pace(
         cls, chart: Chart, params: Parameters, batch: Batch, pace: Array
     ) -> "Regression":
         """Pose the problem of each subject at its one latent pace, shape=[n]."""
+        scores, *others = (
+            cls._of(outcome, batch, pace) for outcome in outcomes(chart, params, batch)
+        )
+        return replace(scores, others=tuple(others)) if others else scores
+
+    @classmethod
+    def _of(cls, outcome: Outcome, batch: Batch, pace: Array) -> "Regression":
+        params, (times, term) = outcome.params, outcome.observe(batch, _N_TIMES)
         structure, loadings = params.structure, params.factor[:, SHIFT:]
         latent = np.zeros((structure.n_effects, len(pace)))
         latent[PACE] = pace
@@ -114,7 +129,7 @@ class Regression:
         delay = (
             for_all(loadings[[SHIFT] * len(params.position)]) * -effects.acceleration
         )
-        progress = Affine(params.progress(effects, batch.times)[None], delay)
+        progress = Affine(params.progress(effects, times)[None], delay)
         arc = Affine(
             params.levels(effects.sources)[:, None],
             for_all(params.mixing @ loadings[structure.sources]),
@@ -128,9 +143,9 @@ class Regression:
                 arc.loadings + per_score(params.rate, delay) * delay,
             )
         return cls(
-            chart,
+            outcome.chart,
             params,
-            params.noise.term(batch.scores, batch.seen),
+            term,
             arc,
             amplitude if structure.amplitude else None,
             None if is_geodesic else progress,
@@ -140,7 +155,10 @@ class Regression:
         """Apply the same indexing of the batch to all arrays."""
         parts = self.term, self.arc, self.log_amplitude, self.progress
         return Regression(
-            self.chart, self.params, *(part and part.map(select) for part in parts)
+            self.chart,
+            self.params,
+            *(part and part.map(select) for part in parts),
+            tuple(other.map(select) for other in self.others),
         )
 
     def take(self, index: Array) -> "Regression":
@@ -154,7 +172,10 @@ class Regression:
             progress = self.progress.given_first(value).offset[0]
             arc = replace(arc, offset=arc.offset + self.params.along(progress))
         amplitude = self.log_amplitude and self.log_amplitude.given_first(value)
-        return replace(self, arc=arc, log_amplitude=amplitude, progress=None)
+        others = tuple(other.given_first(value) for other in self.others)
+        return Regression(
+            self.chart, self.params, self.term, arc, amplitude, None, others
+        )
 
     def guess(self, batch: Batch) -> Array:
         """Return the best of a few starts for the search.
@@ -220,7 +241,10 @@ class Regression:
     def costs(self, latent: Array) -> Array:
         """Return the cost at several points of each problem, shape=[n_latent, m, n]."""
         wide = self.map(lambda array: array[:, :, None])
-        return _cost(wide.term.deviance(wide._means(latent, 0)[0]), latent)
+        deviances = [
+            one.term.deviance(one._means(latent, 0)[0]) for one in (wide, *wide.others)
+        ]
+        return _cost(deviances, latent)
 
     def _log_factors(self, latent: Array) -> Array:
         if self.log_amplitude is None:
@@ -242,19 +266,35 @@ class Regression:
 
     def _expand(self, latent: Array) -> tuple[Array, Array, Array, Array]:
         """Return the cost, the next step, the covariance's root and the step's gain."""
-        mean, slope = self._means(latent, 1)
-        by_mean = self.term.derivatives(mean, exact=False)
-        slopes = self._slopes(latent, mean, slope)
-        if self.progress is not None:
-            slopes.append(slope * self.params.along(self.progress(latent)[0], 1))
-        return _cost(by_mean.deviance, latent), *self._solve(latent, by_mean, slopes)
+        gradient, information = -latent, np.zeros((len(latent), *latent.shape))
+        deviances = []
+        for one in (self, *self.others):
+            mean, slope = one._means(latent, 1)
+            by_mean = one.term.derivatives(mean, exact=False)
+            slopes = one._slopes(latent, mean, slope)
+            if one.progress is not None:
+                slopes.append(slope * one.params.along(one.progress(latent)[0], 1))
+            one._accumulate(gradient, information, by_mean, slopes)
+            deviances.append(by_mean.deviance)
+        return _cost(deviances, latent), *_newton_step(gradient, information)
 
     def _solve(
         self, latent: Array, by_mean: MeanDerivatives, slopes: list[Array]
     ) -> tuple[Array, Array, Array]:
-        """Take a Gauss–Newton step, given the mean's derivative in each affine part."""
-        parts = [part for part in (self.arc, self.log_amplitude, self.progress) if part]
+        """Take a Gauss–Newton step for the scores alone."""
         gradient, information = -latent, np.zeros((len(latent), *latent.shape))
+        self._accumulate(gradient, information, by_mean, slopes)
+        return _newton_step(gradient, information)
+
+    def _accumulate(
+        self,
+        gradient: Array,
+        information: Array,
+        by_mean: MeanDerivatives,
+        slopes: list[Array],
+    ) -> None:
+        """Add to the normal equations, given the mean's derivative in each affine part."""
+        parts = [part for part in (self.arc, self.log_amplitude, self.progress) if part]
         for part, slope in zip(parts, slopes, strict=True):
             along = over_visits(by_mean.first, slope)
             gradient += np.einsum("kln,kn->ln", part.loadings, along)
@@ -262,14 +302,18 @@ class Regression:
             for other, other_slope in zip(parts, slopes, strict=True):
                 weighted = part.loadings * over_visits(curvature, other_slope)[:, None]
                 information -= np.einsum("kln,kmn->lmn", weighted, other.loadings)
-        root = _covariance_root(information)
-        whitened = np.einsum("lmn,ln->mn", root, gradient)
-        step = np.einsum("lmn,mn->ln", root, whitened)
-        return step, root, (whitened**2).sum(axis=0) / 2
 
 
-def _cost(deviance: Array, latent: Array) -> Array:
-    return (deviance.sum(axis=0) + (latent**2).sum(axis=0)) / 2
+def _newton_step(gradient: Array, information: Array) -> tuple[Array, Array, Array]:
+    """Return the step, the covariance's root and the step's gain."""
+    root = _covariance_root(information)
+    whitened = np.einsum("lmn,ln->mn", root, gradient)
+    step = np.einsum("lmn,mn->ln", root, whitened)
+    return step, root, (whitened**2).sum(axis=0) / 2
+
+
+def _cost(deviances: list[Array], latent: Array) -> Array:
+    return sum((one.sum(axis=0) for one in deviances), (latent**2).sum(axis=0)) / 2
 
 
 def _arc_lengths(

@@ -7,6 +7,7 @@ import numpy as np
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning.time_shift.follow_up import FollowUp
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Batch:
     scores, seen : array, shape=[n_scores, n_visits, n]
         The scores, zero where `seen` is false.
     covariates : array, shape=[n, n_terms]
+    follow_up : FollowUp or None
     """
 
     subjects: Array
@@ -28,6 +30,7 @@ class Batch:
     scores: Array
     seen: Array
     covariates: Array
+    follow_up: FollowUp | None
 
     def take(self, which: Array) -> "Batch":
         """Return some of these subjects."""
@@ -37,6 +40,7 @@ class Batch:
             self.scores.take(which, axis=-1),
             self.seen.take(which, axis=-1),
             self.covariates[which],
+            self.follow_up and self.follow_up.take(which),
         )
 
 
@@ -52,12 +56,15 @@ class Panel:
     scores : array, shape=[n_rows, n_scores]
         NaN where a score is missing.
     covariates : array, shape=[n_subjects, n_terms]
+    follow_up : FollowUp or None
+        What is known of the subjects' events, if anything.
     """
 
     codes: Array
     times: Array
     scores: Array
     covariates: Array
+    follow_up: FollowUp | None = None
 
     @property
     def n_subjects(self) -> int:
@@ -75,6 +82,23 @@ class Panel:
         known = ~np.isnan(self.scores).all(axis=1)
         return np.bincount(self.codes[known], minlength=self.n_subjects)
 
+    @property
+    def watched(self) -> FollowUp:
+        """The follow-up, even if nothing is known of it."""
+        return self.follow_up or FollowUp.unknown(self.n_subjects)
+
+    def at_entry(self) -> "Panel | None":
+        """Return just what it took to be in the cohort, or None if that was nothing.
+
+        A subject's likelihood is divided by the chance of this: no event before its entry.
+        """
+        known = self.follow_up
+        if known is None or not (known.entry > known.start).any():
+            return None
+        unseen = np.full((self.n_subjects, self.scores.shape[1]), np.nan)
+        codes, until = np.arange(self.n_subjects), known.until(known.entry)
+        return Panel(codes, known.entry, unseen, self.covariates, until)
+
     def take(self, subjects: Array) -> "Panel":
         """Return the visits of distinct subjects, numbered in the order given."""
         numbers = np.full(self.n_subjects, -1)
@@ -85,6 +109,7 @@ class Panel:
             self.times[rows],
             self.scores[rows],
             self.covariates[subjects],
+            self.follow_up and self.follow_up.take(subjects),
         )
 
     def join(self, other: "Panel") -> "Panel":
@@ -94,6 +119,7 @@ class Panel:
             np.concatenate([self.times, other.times]),
             np.concatenate([self.scores, other.scores]),
             np.concatenate([self.covariates, other.covariates]),
+            (self.follow_up or other.follow_up) and self.watched.join(other.watched),
         )
 
     def batches(self, subjects: Array, n_cells: int) -> Iterator[Batch]:
@@ -110,4 +136,6 @@ class Panel:
             scores = np.ascontiguousarray(np.moveaxis(self.scores[rows], -1, 0))
             seen = (visits < counts[batch]) & ~np.isnan(scores)
             scores = np.where(seen, scores, 0.0)
-            yield Batch(batch, self.times[rows], scores, seen, self.covariates[batch])
+            covariates = self.covariates[batch]
+            follow_up = self.follow_up and self.follow_up.take(batch)
+            yield Batch(batch, self.times[rows], scores, seen, covariates, follow_up)

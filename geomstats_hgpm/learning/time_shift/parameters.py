@@ -23,6 +23,7 @@ from geomstats_hgpm.geometry.charts import Chart, per_score
 from geomstats_hgpm.learning.time_shift.curves import Curve, Geodesic
 from geomstats_hgpm.learning.time_shift.families.continuous import Gaussian
 from geomstats_hgpm.learning.time_shift.families.family import Family, own_labels
+from geomstats_hgpm.learning.time_shift.hazards import Hazard, HazardTerm
 from geomstats_hgpm.learning.time_shift.noise import Noise
 
 PACE, SHIFT, N_TIMING = 0, 1, 2
@@ -83,6 +84,8 @@ class Structure:
         The labels of the covariates' effects that the model leaves out.
     families : tuple of Family
         Of each score's noise. With none, all are Gaussian.
+    hazard : Hazard or None
+        Of the events, if the model has any.
     """
 
     score_names: tuple[str, ...]
@@ -93,6 +96,17 @@ class Structure:
     correlated: bool = False
     absent: tuple[str, ...] = ()
     families: tuple[Family, ...] = ()
+    hazard: Hazard | None = None
+
+    @property
+    def hazards(self) -> Hazard:
+        """`hazard`, for what needs one."""
+        if self.hazard is None:
+            raise ValueError(
+                "This model was fitted without events. Name their columns, as in "
+                "TimeShiftModel(space, event=('age_at_end', 'died'))."
+            )
+        return self.hazard
 
     @property
     def noise_families(self) -> tuple[Family, ...]:
@@ -190,7 +204,13 @@ class Structure:
             "log_tempo": np.array("log_tempo" * self.curve.has_knots, dtype=object),
             "covariate_effects": on_effects,
             "factor": np.where(is_free, factor, ""),
-        }
+        } | (self.hazard.labels(self.terms, self.absent) if self.hazard else {})
+
+    @staticmethod
+    def by_covariate(blocks: dict[str, Array]) -> Array:
+        """Stack the `labels` or `places` of the covariates' effects, hazards last."""
+        names = "covariate_effects", "hazard_effects"
+        return np.vstack([blocks[name] for name in names if name in blocks])
 
     @cached_property
     def places(self) -> dict[str, Array]:
@@ -244,6 +264,10 @@ class Parameters:
         draw the curve to where they suit it, away from the middle of the subjects.
     noise_shapes : array, shape=[n_scores, n_shapes]
         The further parameters of the scores' families.
+    hazard : array, shape=[n_causes, 3]
+        The coefficients of 1, log t and the marker in each cause's log hazard.
+    hazard_effects : array, shape=[n_causes, n_terms]
+        Those of the covariates.
     """
 
     structure: Structure
@@ -257,6 +281,8 @@ class Parameters:
     factor: Array
     log_tempo: Array = 0.0
     noise_shapes: Array = 0.0
+    hazard: Array = 0.0
+    hazard_effects: Array = 0.0
 
     @cached_property
     def noise(self) -> Noise:
@@ -327,6 +353,15 @@ class Parameters:
         """Return the noise-free scores, shape=[n_scores, ...], after some progress."""
         arc = self.along(progress) + self.levels(effects.sources)
         return link(chart, arc, self.log_factors(effects.log_amplitudes))[0]
+
+    def hazard_term(
+        self, covariates: Array, times: Array, weights: Array, status: Array
+    ) -> HazardTerm:
+        """Return the likelihood of n subjects' statuses, by a rule over their follow-up."""
+        by_subject = self.hazard_effects @ covariates.T
+        return self.structure.hazards.term(
+            self.hazard, by_subject, times, weights, status
+        )
 
     def log_factors(self, log_amplitudes: Array) -> Array:
         """Return log A. Where A is capped at one, the subject's effect is its logit."""

@@ -1,7 +1,7 @@
 """What the data say about each subject, given the population."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -86,13 +86,27 @@ def node_effects(params: Parameters, nodes: Nodes) -> Effects:
 def infer(
     chart: Chart, params: Parameters, panel: Panel, levels: Array = STANDARD
 ) -> Posterior:
-    """Integrate over each subject, refining its rule until the next one agrees.
+    """Integrate over each subject, given that it could enter the cohort.
 
     Parameters
     ----------
     levels : int or array, shape=[n_subjects]
         The rule from which each subject starts.
     """
+    found = _refine(chart, params, panel, levels)
+    if (entrants := panel.at_entry()) is None:
+        return found
+    entry = _refine(chart, params, entrants, found.levels)
+    return replace(
+        found,
+        log_likelihood=found.log_likelihood - entry.log_likelihood,
+        error=found.error + entry.error,
+        levels=entry.levels,
+    )
+
+
+def _refine(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Posterior:
+    """Refine each subject's rule until the next one agrees."""
     n_effects, count = params.structure.n_effects, panel.n_subjects
     tol, levels = 5e-3 if n_effects > N_TIMING else 1e-3, np.full(count, levels)
     value, error = np.zeros(count), np.zeros(count)

@@ -17,6 +17,7 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     Structure,
 )
 from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.survival import hazard_quantities
 from geomstats_hgpm.learning.time_shift.velocity import peak_quantities
 
 
@@ -38,7 +39,8 @@ def quantities(population: Population, params: Parameters) -> list[Quantity]:
     effects, order = params.covariate_effects.copy(), _reported_order(structure)
     effects[structure.sources] *= np.linalg.norm(params.mixing, axis=0)[:, None]
     labels = structure.labels["covariate_effects"][order]
-    return [*found, Quantity(list(labels[labels != ""]), effects[order][labels != ""])]
+    found.append(Quantity(list(labels[labels != ""]), effects[order][labels != ""]))
+    return found + hazard_quantities(params)
 
 
 def _reported_order(structure: Structure) -> list[int]:
@@ -80,7 +82,7 @@ def unidentified(optimum: Optimum, dim: int) -> tuple[str, ...]:
         names.update(labels["covariate_effects"][list(effects)].flat)
     found = [structure.std_names[one] for one in sorted(effects)]
     found += [
-        name for name in labels["covariate_effects"].flat if name and name in names
+        name for name in structure.by_covariate(labels).flat if name and name in names
     ]
     if structure.correlated:
         found += [

@@ -80,7 +80,7 @@ class _Searcher:
         domain, found = self.domain, []
         if panel is not self.panel:
             # A subsample may lack a level of a covariate.
-            labels = domain.structure.labels["covariate_effects"]
+            labels = domain.structure.by_covariate(domain.structure.labels)
             domain = domain.holding(tuple(labels.flat))
         steps = min(_MAX_STEPS, self.search.max_iter // 4)
         for start in starts:
@@ -108,6 +108,8 @@ class _Searcher:
 
     def highest(self, start: Parameters, known: list[_Maximum]) -> _Maximum:
         """Climb from several starts, and from more while the best maximum looks false."""
+        if self.panel.follow_up is not None:
+            return self._highest_with_events(start, known)
         starts = other_starts(self.chart, self.panel, start)
         if self.search.fixed_position:
             starts = [through(one, start.position) for one in starts[2:]]
@@ -122,6 +124,21 @@ class _Searcher:
                 break
             has_rivals = False
         return self.best(found)
+
+    def _highest_with_events(
+        self, start: Parameters, known: list[_Maximum]
+    ) -> _Maximum:
+        """Climb on from the scores' own maximum, as a subsample may hold no event."""
+        panel, search = replace(self.panel, follow_up=None), self.search
+        plain = replace(start, structure=replace(start.structure, hazard=None))
+        domain = Constraints(
+            self.chart, panel, plain, search.fixed_position, search.held
+        )
+        best = _Searcher(self.chart, panel, search, domain).highest(plain, [])
+        joint = self.climb(
+            [replace(best.params, structure=start.structure)], self.panel
+        )
+        return self.best(self.distinct(known + joint))
 
     def n_collapsed(self, params: Parameters) -> int:
         """Count the variances that have all but vanished."""

@@ -10,6 +10,7 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.curves import BentCurve, Geodesic
 from geomstats_hgpm.learning.time_shift.families.family import padded
+from geomstats_hgpm.learning.time_shift.hazards import COEFFICIENTS
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
@@ -80,6 +81,7 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
             np.exp(log_amplitude[is_capped]).clip(max=0.95)
         )
         spreads[structure.amplitudes][is_capped] = 0.7
+    n_causes = len(structure.hazard.causes) if structure.hazard else 0
     return Parameters(
         structure,
         position=position,
@@ -91,6 +93,8 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
         t0=np.asarray(origin),
         covariate_effects=np.zeros((structure.n_effects, len(structure.terms))),
         factor=np.diag(spreads),
+        hazard=np.zeros((n_causes, len(COEFFICIENTS))),
+        hazard_effects=np.zeros((n_causes, len(structure.terms))),
     )
 
 

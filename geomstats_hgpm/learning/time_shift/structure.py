@@ -42,10 +42,12 @@ def with_targets(
 ) -> Structure:
     """Leave out the covariates' effects that are not asked for.
 
-    By default a covariate acts on every effect, but not on a geodesic's sources.
+    By default a covariate acts on every effect and hazard, but not on a geodesic's sources.
     """
     kinds = np.array(["pace", "onset", *[""] * (structure.n_effects - 2)], dtype=object)
     kinds[structure.sources], kinds[structure.amplitudes] = "sources", "amplitude"
+    labels = structure.by_covariate(structure.labels)
+    kinds = np.r_[kinds, ["hazard"] * (len(labels) - len(kinds))]
     is_absent = np.zeros((len(kinds), len(design.names)), dtype=bool)
     is_absent[structure.sources] = structure.curve.is_geodesic
     if acts_on is not None and not isinstance(acts_on, Mapping):
@@ -61,9 +63,6 @@ def with_targets(
             )
         for target in as_names(targets) or [None]:
             check_choice(f"acts_on[{name!r}]", target, tuple(dict.fromkeys(kinds)))
-        is_absent[:, design.involves(name)] = ~np.isin(kinds, as_names(targets))[
-            :, None
-        ]
-    return replace(
-        structure, absent=tuple(structure.labels["covariate_effects"][is_absent])
-    )
+        is_own = [name in factors for factors in design.factors]
+        is_absent[:, is_own] = ~np.isin(kinds, as_names(targets))[:, None]
+    return replace(structure, absent=tuple(labels[is_absent]))

@@ -8,6 +8,7 @@ from geomstats_hgpm.learning.time_shift.curves import BentCurve
 from geomstats_hgpm.learning.time_shift.families.continuous import DEGREES_OF_FREEDOM
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, PACE, SHIFT
+from geomstats_hgpm.learning.time_shift.survival import hazard_ratios
 from geomstats_hgpm.summary import Summary
 
 
@@ -21,12 +22,15 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
     }
     if fit.design.names:
         tables["Effect of one more unit of each covariate"] = _effects(fit, estimates)
+    if hazard := fit.params.structure.hazard:
+        tables["Hazard ratios"] = hazard_ratios(fit.params.structure, estimates)
     facts = {
         "Space": type(fit.space).__name__,
         "Scores": ", ".join(fit.description.score_names),
         "Subjects": fit.n_subjects,
         "Visits": fit.n_visits,
         "Visits left out": len(fit.excluded) or "",
+        "Events": hazard.in_words if hazard else "",
         "Curve": _curve_in_words(fit),
         "Noise": _noise_in_words(fit),
         "Sources": fit.n_sources,
@@ -142,6 +146,12 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             "p0 and t0 are not well identified: they slide together along the curve, "
             "held only by differences in pace. The curve and the forecasts are sound. "
             "To read t0 and the time shifts as the time of a chosen stage, fix p0."
+        )
+    hazard = optimum.params.structure.hazard
+    if hazard and sum(hazard.counts) >= fit.n_subjects:
+        said.append(
+            "Every subject has an event. If one of the statuses means censored, as 1 can "
+            "in R, recode it to 0."
         )
     if fit.unidentified:
         said.append(

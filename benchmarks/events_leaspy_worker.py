@@ -1,0 +1,44 @@
+"""Fit Leaspy's joint model under Leaspy's own interpreter, and print forecasts as JSON.
+
+The folder given holds train.csv, and for each task its known visits and asked times.
+"""
+
+import contextlib
+import json
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import torch
+from leaspy.io.data import Data
+from leaspy.models import JointModel
+
+
+def run(folder, n_sources, tasks):
+    def read(name):
+        return pd.read_csv(folder / f"{name}.csv", dtype={"ID": str})
+
+    model = JointModel("joint", nb_events=1, dimension=4, source_dimension=n_sources)
+    data, start = Data.from_dataframe(read("train"), "joint"), time.perf_counter()
+    model.fit(data, "mcmc_saem", seed=0, progress_bar=False)
+    result = {"seconds": time.perf_counter() - start}
+    for task in tasks:
+        known, asked = read(f"{task}_known"), read(f"{task}_asked")
+        data = Data.from_dataframe(known, "joint", factory_kws={"nb_events": 1})
+        people = model.personalize(data, "scipy_minimize", seed=0, progress_bar=False)
+        # Leaspy's survival is conditional on the first of the times that it is given.
+        last = known.groupby("ID").TIME.max()
+        times = {one: [last[one], *rows.TIME] for one, rows in asked.groupby("ID")}
+        found = model.estimate(times, people)
+        result[task] = [
+            row for one in asked.ID.unique() for row in found[one][1:].tolist()
+        ]
+    return result
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with contextlib.redirect_stdout(sys.stderr):
+        outcome = run(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    print(json.dumps(outcome))
