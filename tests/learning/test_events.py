@@ -79,7 +79,7 @@ def test_each_subjects_likelihood_equals_brute_force(fits, name):
     ],
 )
 def test_gradient_and_hessian_equal_finite_differences(fits, name, options):
-    model, X, y = fits(name)
+    model, X, _ = fits(name)
     fit, group = model.fit_, X.groupby("subject").group.first().to_numpy()[:, None]
     panel, chart = replace(fit.subjects.panel, covariates=group), fit.population.chart
     structure = replace(fit.params.structure, terms=("group",), **options)
@@ -98,7 +98,9 @@ def test_gradient_and_hessian_equal_finite_differences(fits, name, options):
     slope = (ahead.value - behind.value) / 2e-3
     assert slope == pytest.approx(here.gradient @ direction, abs=0.02)
     change = (ahead.gradient - behind.gradient) / 2e-3
-    assert np.allclose(change / scale, here.hessian @ direction / scale, atol=0.03)
+    np.testing.assert_allclose(
+        change / scale, here.hessian @ direction / scale, 0, 0.03
+    )
 
 
 @pytest.mark.parametrize("name", ["competing", "stage"])
