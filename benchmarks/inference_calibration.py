@@ -2,13 +2,16 @@
 
 python -m benchmarks.inference_calibration [N_COHORTS [PART ...]]
 
-The parts are flips, spreads, trends, designs, shapes, bands, time_shift and power. One
+The parts are flips, spreads, trends, designs, shapes, bands, time_shift, species and
+power. Species reads real leaves from the folder that GEOMSTATS_HGPM_TEST_DATA names. One
 fit serves all the tests, the map and the bands of a cohort.
 """
 
+import os
 import sys
 import warnings
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -266,6 +269,22 @@ def time_shift_trial(ratio, seed):
     return {"test": result.pvalue <= 0.05}
 
 
+@cache
+def passiflora():
+    folder = Path(os.environ["GEOMSTATS_HGPM_TEST_DATA"])
+    table = pd.read_csv(folder / "landmarks" / "passiflora.csv")
+    return table, table.filter(regex=r"^[xy]\d+$").to_numpy().reshape(len(table), -1, 2)
+
+
+def species_trial(seed):
+    """Give a trait to a random half of 40 real species, whose vines are the subjects."""
+    table, points = passiflora()
+    has_trait = np.random.default_rng(seed).permutation(40) < 20
+    table = table.assign(trait=has_trait[pd.factorize(table["species"])[0]])
+    model = Model(ProcrustesShapeSpace(15, 2), covariates=["trait"], cluster="species")
+    return {"test": _Trial(model, table, points, seed).test("trait")}
+
+
 def parabola(times):
     return -0.3 * times - 0.03 * times**2
 
@@ -312,6 +331,7 @@ PARTS = {
     "time_shift": {
         f"SD × {ratio}": partial(time_shift_trial, ratio) for ratio in (0.5, 2)
     },
+    "species": {"passiflora": species_trial},
     "power": {
         f"{name}, {effect}": partial(power_trial, design, effect)
         for name, design in SHAPES.items()

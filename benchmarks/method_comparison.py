@@ -110,14 +110,11 @@ def runners(running):
     )
     arguments = (model, running.table[rows], running.points[rows])
     print(f"\n{running.table[rows]['subject'].nunique()} runners at 3.5 m/s")
-    for include_size in (False, True):
-        model.set_params(include_size=include_size)
-        print(f"\ninclude_size={include_size}")
-        print(covariate_tests(*arguments, 9999, random_state=0).to_frame().round(4))
-        for term in model.covariates:
-            where = landmark_test(*arguments, term, 9999, random_state=0).to_frame()
-            where = where.set_axis(running.names).query("pvalue <= 0.05")
-            print(term, where.round(4).to_string(), sep="\n")
+    print(covariate_tests(*arguments, 9999, 0, on="both").to_frame().round(4))
+    for term in model.covariates:
+        where = landmark_test(*arguments, term, 9999, random_state=0)
+        table = where.to_frame().set_axis(running.names).query("pvalue <= 0.05")
+        print(where.contrast, table.round(4).to_string(), sep="\n")
 
 
 def main(folder):

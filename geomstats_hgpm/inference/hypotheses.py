@@ -28,7 +28,7 @@ def without_time(term: Hashable, on: str, time: Hashable) -> tuple[Hashable, str
         return term, on
     if on == "anchor":
         raise ValueError(f"{term!r} is an effect on change, so on cannot be 'anchor'.")
-    return ":".join(others), "change"
+    return ":".join(map(str, others)), "change"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, stdtrit
 from sklearn.base import clone
 
+from geomstats_hgpm._checks import check_confidence
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.visits import read_times
 from geomstats_hgpm.geometry.dispatch import geometry_of
@@ -72,6 +74,20 @@ def _resample(
     return [_refit(model, X, y, rows_of, rng) for _ in range(count)]
 
 
+def _expanded(confidence: float, weights: Array) -> Array:
+    """Raise a level so that percentiles of resamples give Student's interval.
+
+    Resamples of ``n`` subjects spread too little, by ``1 − 1 / n`` in variance, and
+    ignore the doubt about that variance (Hesterberg 2015). ``weights`` are each subject's
+    in each estimate, ``[n_estimates, n_subjects]``, and say what ``n`` it rests on.
+    """
+    check_confidence(confidence)
+    squares = weights**2 + 1e-100
+    count = np.maximum(squares.sum(axis=1) ** 2 / np.sum(squares**2, axis=1), 2)
+    reach = np.sqrt(count / (count - 1)) * stdtrit(count - 1, (1 + confidence) / 2)
+    return np.minimum(2 * ndtr(reach) - 1, 1 - 1e-12)
+
+
 def bootstrap_time_shifts(
     model: TimeShiftModel, X: pd.DataFrame, y: ArrayLike, draws: Resampling
 ) -> "TimeShiftBootstrap":
@@ -111,8 +127,20 @@ class TimeShiftBootstrap(Reported):
             [fit.estimates_["estimate"] for fit in self._fits]
         ).reset_index(drop=True)
 
+    @property
+    def _weights(self) -> Array:
+        """Each subject's weight in the mean, then in each term of the covariates."""
+        terms = self.model.fit_.subjects.panel.covariates
+        return np.linalg.pinv(np.column_stack([np.ones(len(terms)), terms]))
+
+    def _row_weights(self, X: pd.DataFrame) -> Array:
+        fit = self.model.fit_
+        rows = fit.look_up(X, "population")
+        terms = (fit.design.transform(rows.covariates) * fit.design.scales)[rows.codes]
+        return np.column_stack([np.ones(len(X)), terms]) @ self._weights
+
     def to_frame(self, confidence: float = 0.95) -> pd.DataFrame:
-        """Tabulate each estimate with its standard error and percentile interval.
+        """Tabulate each estimate with its standard error and expanded percentile interval.
 
         Parameters
         ----------
@@ -122,9 +150,15 @@ class TimeShiftBootstrap(Reported):
         -------
         table : DataFrame
         """
-        draws = self.draws
-        tails = tail_probabilities(confidence)
-        lower, upper = (upper_quantile(draws.to_numpy(), tail) for tail in tails)
+        draws, levels = self.draws, _expanded(confidence, self._weights)
+        of_term = dict(zip(self.model.fit_.design.names, levels[1:], strict=True))
+        bounds = []
+        for name, values in draws.items():
+            level = of_term.get(name.partition("[")[2][:-1], levels[0])
+            bounds.append(
+                [upper_quantile(values, tail) for tail in tail_probabilities(level)]
+            )
+        lower, upper = np.transpose(bounds)
         table = self.model.estimates_[["estimate"]]
         return table.assign(std_error=draws.std(), lower=lower, upper=upper)
 
@@ -151,13 +185,12 @@ class TimeShiftBootstrap(Reported):
         band : Band
         """
         times, (estimate, draws) = read_times(X, self.model.time), self._curves(X)
+        level = _expanded(confidence, self._row_weights(X)).max()
         if len(self.model.score_names_):
             # A curve near its limit errs to one side.
-            return Band(times, estimate, confidence, None, *envelope(draws, confidence))
+            return Band(times, estimate, confidence, None, *envelope(draws, level))
         distances = np.sqrt(geometry_of(self.model.space).squared_dist(estimate, draws))
-        return Band(
-            times, estimate, confidence, simultaneous_radius(distances, confidence)
-        )
+        return Band(times, estimate, confidence, simultaneous_radius(distances, level))
 
     def contrast(
         self, X_a: pd.DataFrame, X_b: pd.DataFrame, confidence: float = 0.95
@@ -176,12 +209,15 @@ class TimeShiftBootstrap(Reported):
             Of differences for scores, and otherwise of tangent vectors at p0.
         """
         times = common_times(*(read_times(X, self.model.time) for X in (X_a, X_b)))
+        level = _expanded(
+            confidence, self._row_weights(X_a) - self._row_weights(X_b)
+        ).max()
         (first, first_draws), (second, second_draws) = (
             self._curves(X_a),
             self._curves(X_b),
         )
         if len(self.model.score_names_):
-            bounds = envelope(first_draws - second_draws, confidence)
+            bounds = envelope(first_draws - second_draws, level)
             return Band(times, first - second, confidence, None, *bounds)
         geometry, base = geometry_of(self.model.space), self.model.p0_
         estimate = geometry.log(first, base) - geometry.log(second, base)
@@ -194,7 +230,7 @@ class TimeShiftBootstrap(Reported):
             np.linalg.norm(geometry.coordinates(each, base), axis=-1)
             for each in (estimate, errors)
         )
-        radius = simultaneous_radius(errors, confidence)
+        radius = simultaneous_radius(errors, level)
         return Band(times, estimate, confidence, radius, distance=distance)
 
     def summary(self) -> Summary:

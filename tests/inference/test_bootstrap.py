@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.base import clone
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel, bootstrap
+from geomstats_hgpm.inference import TimeShiftBootstrap
 from tests.helpers import SPACES, cohort_points, repose, visit_table
 
 LINE = Euclidean(1)
@@ -177,6 +180,33 @@ def test_time_shift_resamples_agree_with_the_likelihoods_standard_errors():
         n_jobs=2,
     )
     assert_allclose(again.draws, result.draws[:3], atol=1e-3)
+
+
+def test_time_shift_intervals_reach_as_far_as_students():
+    table, rng = visit_table(40), np.random.default_rng(0)
+    table["patient"] = np.arange(200) < 40
+    y = 1 / (1 + np.exp(-2 * progress_of(table, rng))) + 0.02 * rng.normal(size=200)
+    model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5).fit(
+        table, y
+    )
+    normal = stats.norm.ppf(np.arange(1, 1000) / 1000)
+    draws = [
+        SimpleNamespace(
+            estimates_=model.estimates_.assign(estimate=each),
+            predict=lambda X, level, each=each: np.full(len(X), each),
+        )
+        for each in normal
+    ]
+    result = TimeShiftBootstrap(model, tuple(draws))
+
+    def students(count):
+        return np.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1)
+
+    upper = result.to_frame()["upper"]
+    welch = (1 / 8 + 1 / 32) ** 2 / (1 / 8**3 + 1 / 32**3)
+    assert upper["t0"] == pytest.approx(students(40), rel=0.01)
+    assert upper["onset[patient]"] == pytest.approx(students(welch), rel=0.01)
+    assert result.band(table[:1]).upper.item() == pytest.approx(students(8), rel=0.02)
 
 
 def test_time_shift_bands_on_a_curved_space_hold_the_truth():
