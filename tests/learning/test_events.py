@@ -88,7 +88,7 @@ def test_gradient_and_hessian_equal_finite_differences(fits, name, options):
 
     def at(vector):
         return expand(
-            chart, params.unflatten(vector), panel, np.full(panel.n_subjects, 3)
+            chart, params.unflatten(vector), panel, np.full(panel.n_subjects, 4)
         )
 
     point, here = params.flatten(), at(params.flatten())
