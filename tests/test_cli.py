@@ -247,6 +247,29 @@ def test_a_code_for_missing_is_refused_in_the_words_of_an_option(run, scores):
     )
 
 
+def test_the_girls_growth_spurt_is_sitars(run, data_dir):
+    girls = pd.read_csv(data_dir / "scores/berkeley.csv").query(
+        "sex == 2 and 8 <= time <= 18"
+    )
+    girls.rename(columns={"time": "age (years)", "height": "height (cm)"}).to_csv(
+        "girls.csv", index=False
+    )
+    run(
+        "time-shift girls.csv --time age --scores height --space euclidean --degree 3 "
+        "--time-basis spline --n-time-knots 6 --correlated --out fit"
+    )
+    page = Path("fit/report.html").read_text("utf-8")
+    found = re.search(
+        "height changes fastest at (.*?) years .* by (.*?) cm per year", page
+    )
+    assert (float(found[1]), float(found[2])) == pytest.approx((11.72, 7.75), abs=0.25)
+    own = pd.read_csv("fit/tables/subjects.csv", index_col="subject")[
+        "peak_time (years)"
+    ]
+    sitar = pd.read_csv(data_dir / "scores/berkeley_girls_sitar.csv", index_col=0)["b"]
+    assert own.corr(sitar) > 0.95
+
+
 def test_numbers_can_be_categories(run, scores):
     assert (
         "site[2]"
@@ -272,6 +295,7 @@ def test_numbers_can_be_categories(run, scores):
         ("fit shapes.csv --ordinal TRS 0 1", "Add it to --covariates"),
         ("fit shapes.csv --covariates TRS --ordinal TRS 0=a 1=b", "GRADE=NUMBER"),
         ("time-shift shapes.csv --covariates time", "varies within"),
+        ("time-shift shapes.csv --covariates RVF --acts-on rvf speed", "not 'speed'"),
         ("time-shift shapes.csv --where subject s01", "single subject"),
         ("predict shapes.csv --times 0", "is not a model"),
     ],
@@ -318,7 +342,7 @@ def test_a_usage_error_is_one_line(capsys, line):
             "time-shift",
             "r/paquid.csv",
             "--scores MMSE --high 30 --covariates CEP --where male 1",
-            ["figures/MMSE_reparametrised.pdf", "likelihood-ratio"],
+            ["figures/MMSE_reparametrised.pdf", "Effect of CEP: clear"],
         ),
     ],
     ids=["slicersalt", "heart", "running", "paquid"],

@@ -112,7 +112,7 @@ def _open(path: str, given: Given) -> io.Cohort:
     """Read a table, but leave its meshes on disk until all else is checked."""
     where = {word: values for word, *values in given.get("where", [])}
     covariates = [*named_columns(given), *where]
-    settings = {"lazy": True, "where": where, "covariates": covariates}
+    settings: Given = {"lazy": True, "where": where, "covariates": covariates}
     return io.read_cohort(path, **_keywords(io.read_cohort, given) | settings)
 
 

@@ -188,13 +188,13 @@ def _add_report(parser: _Parser, resamples: bool) -> None:
         metavar="LANDMARK",
         help="join these landmarks in turn, by label or number from 1; may be repeated",
     )
-    if not resamples:
-        return
-    for name, meaning, default in [
-        ("permutations", "the tests", 999),
-        ("resamples", "the bootstrap", 999),
-        ("folds", "cross-validation", 5),
-    ]:
+    counts = [("permutations", "the tests", 999)]
+    if resamples:
+        counts += [
+            ("resamples", "the bootstrap", 999),
+            ("folds", "cross-validation", 5),
+        ]
+    for name, meaning, default in counts:
         meaning = f"for {meaning}; 0 for none (default: {default})"
         add(f"--n-{name}", type=_count, metavar="N", help=meaning)
     add("--seed", dest="random_state", type=_count, metavar="N", help="default: 0")
@@ -282,6 +282,23 @@ def _add_time_shift(parser: _Parser) -> None:
         type=_count,
         metavar="N",
         help="modes of the space shifts (default: 2, or as many as the data allow)",
+    )
+    add(
+        "--degree",
+        type=_count,
+        metavar="N",
+        help="of the average trajectory (default: 1)",
+    )
+    add("--time-basis", choices=["polynomial", "spline"], help="default: polynomial")
+    add("--n-time-knots", type=_count, metavar="N", help="of a spline (default: 5)")
+    add("--amplitude", action="store_true", help="give each subject its own plateau")
+    add("--correlated", action="store_true", help="let a subject's effects correlate")
+    add(
+        "--acts-on",
+        nargs="+",
+        action="append",
+        metavar=("COLUMN", "EFFECT"),
+        help="limit a covariate to some of onset, pace, sources and amplitude; may be repeated",
     )
     add("--p0", nargs="+", type=float, metavar="SCORE", help="fix the scores at onset")
     add("--max-iter", type=_count, metavar="N", help="default: 200")

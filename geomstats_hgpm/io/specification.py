@@ -102,7 +102,8 @@ def specify(
         The model's keywords; others are passed over. The case and spacing of columns'
         names do not matter. ``ordinal`` has a list for each graded column: its name,
         then its grades in order or as "grade=number". ``categorical`` lists numeric
-        columns that are categories. An interaction is written "a:b".
+        columns that are categories. ``acts_on`` has lists as ``ordinal`` does, and an
+        interaction is written "a:b".
 
     Returns
     -------
@@ -116,6 +117,10 @@ def specify(
     settings |= {role: role if role in table else None for role in ("subject", "time")}
     if "cluster" in settings:
         settings["cluster"] = find_column(table, settings["cluster"])
+    if "acts_on" in settings:
+        settings["acts_on"] = {
+            find_column(table, word): effects for word, *effects in settings["acts_on"]
+        }
     if "interactions" in settings:
         settings["interactions"] = [
             tuple(

@@ -13,6 +13,7 @@ from geomstats_hgpm.visualization.scores import (
     plot_profiles,
     plot_random_effects,
     plot_scores,
+    plot_velocity,
 )
 from geomstats_hgpm.visualization.shapes import (
     plot_covariate_grid,
@@ -42,4 +43,5 @@ __all__ = [
     "plot_significance",
     "plot_sphere",
     "plot_tract",
+    "plot_velocity",
 ]

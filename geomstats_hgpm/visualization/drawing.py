@@ -167,8 +167,10 @@ class Montage:
             )
         for name, (x, y) in zip(names, self.place(self.shapes[0, 0]), strict=True):
             side, align = (4, "left") if x > 0 else (-4, "right")
-            style = {"textcoords": "offset points", "size": 8, "ha": align, "zorder": 4}
-            ax.annotate(literal(name, 16), (x, y), (side, 2), **style)
+            text = ax.annotate(
+                literal(name, 16), (x, y), (side, 2), textcoords="offset points"
+            )
+            text.set(size=8, ha=align, zorder=4)
 
     def draw(self, ax: Axes, colors: Array, origins: Array = None) -> None:
         """Draw each shape in its RGBA colours, and its landmarks' ways from origins."""

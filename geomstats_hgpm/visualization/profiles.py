@@ -124,7 +124,7 @@ def _labelled(model: CohortModel, observed: pd.Series) -> dict[str, Any]:
 
 def supported_span(model: CohortModel, times: Array) -> tuple[float, float]:
     """Return the part of some times' range in which the population can be trusted."""
-    start, end = getattr(model, "time_span_", None) or (-np.inf, np.inf)
+    start, end = model.time_span_ or (-np.inf, np.inf)
     first, last = np.clip([times.min(), times.max()], start, end)
     return first, last
 

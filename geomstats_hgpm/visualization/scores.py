@@ -139,6 +139,55 @@ def plot_profiles(
     return ax
 
 
+def plot_velocity(
+    model: TimeShiftModel,
+    profiles: Mapping[str, Mapping[Hashable, Any]] | None = None,
+    score: int | str = 0,
+    *,
+    confidence: float = 0.95,
+    size: float = 1.0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how fast the population changes, with a confidence interval at each time.
+
+    Parameters
+    ----------
+    model : TimeShiftModel
+        On a curved space, the figure shows the speed.
+    profiles : dict, optional
+        By label, a value for each covariate. Not needed for a model with none.
+    score : int or str
+        Which of several scores, by position or name.
+    confidence : float
+    size : float
+        A factor for the velocities, such as the mean centroid size in millimetres.
+    ax : Axes, optional
+
+    Returns
+    -------
+    ax : Axes
+    """
+    if model.time_span_ is None:
+        raise ValueError("This model was saved without its span of time. Fit it again.")
+    place = _place(model, score) if model.score_names_ else 0
+    steps, entries = np.linspace(*model.time_span_, _N_STEPS // 2), {}
+    ax = axes_for(ax)
+    for index, (name, profile) in enumerate((profiles or {"": {}}).items()):
+        found = model.velocity(rows_at(model, profile, steps), confidence, "population")
+        estimate, lower, upper = (
+            size * np.reshape(each, (len(steps), -1))[:, place]
+            for each in (found.estimate, found.lower, found.upper)
+        )
+        style = series_style(index)
+        ax.fill_between(steps, lower, upper, color=style["color"], alpha=0.18, lw=0)
+        (entries[name],) = ax.plot(steps, estimate, lw=2, ms=4, markevery=0.3, **style)
+    label_time(ax)
+    ax.set_ylabel("Velocity" if model.score_names_ else "Speed")
+    if profiles:
+        add_legend(ax, entries, loc="best")
+    return ax
+
+
 def plot_random_effects(
     model: TimeShiftModel, color: pd.Series | None = None, *, ax: Axes | None = None
 ) -> Axes:

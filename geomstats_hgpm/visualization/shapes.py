@@ -222,7 +222,7 @@ def _bent_grid(start: Array, end: Array) -> list[Array]:
     counts = np.ceil(np.ptp(start, axis=0) / step).astype(int) + 2
     corner = (start.min(axis=0) + start.max(axis=0) - step * counts) / 2
     # Four pieces to a cell make its sides look curved.
-    nodes = np.stack(np.indices(4 * counts + 1), axis=-1) * step / 4 + corner
+    nodes = np.moveaxis(np.indices(4 * counts + 1), 0, -1) * step / 4 + corner
     # The slight smoothing lets two landmarks coincide.
     spline = RBFInterpolator(start / step, end, smoothing=1e-9)
     bent = spline(nodes.reshape(-1, 2) / step).reshape(nodes.shape)

@@ -4,7 +4,10 @@ import pandas as pd
 
 COLUMNS = {
     "acceleration": "the posterior mean of the pace, which doubt pulls upward",
-    "df": "the degrees of freedom",
+    "peak_time": "when the change is fastest",
+    "peak_velocity": "how fast it is then",
+    "velocity": "the change in a unit of time, when it is fastest",
+    "time_lower": "the low end of the interval of the time, and so on",
     "pace": "the subject's speed of change, as a multiple of the average speed",
     "along_x": "its mean along the first axis of the input, and so on",
     "difference": "the mean difference, with its sign",
@@ -23,8 +26,7 @@ COLUMNS = {
     "misfit": "the visit's distance from its subject's fit, as a multiple of the usual "
     "(root mean square) distance",
     "norm": "the length of the coefficient, which is a vector",
-    "on": "the part that was tested: the anchor is the value at the mean time, and the "
-    "change is the course over time",
+    "plateau": "the height of the subject's plateau, as a multiple of the average",
     "pvalue": "the chance of so clear a result if there were no effect",
     "r_squared": "the share of the variation that is explained, from 0 to 1",
     "r_squared_mean": "the share of a subject's change that its fit explains, on average",
@@ -42,6 +44,13 @@ COLUMNS = {
 
 _ROWS = {
     "anchor": "the value at the origin of time",
+    "amplitude": "the change in the logarithm of the plateau's height, for one unit more",
+    "correlation": "that of two of a subject's own effects",
+    "log_amplitude_std": "the standard deviation of the logarithm of the plateaus' heights",
+    "peak_speed": "the average curve's greatest speed",
+    "peak_time": "when the average curve is fastest",
+    "peak_velocity": "the average curve's velocity then",
+    "plateau": "the level that the average curve approaches",
     "log_acceleration_std": "the standard deviation of the logarithm of the subjects' pace",
     "mean_velocity": "the velocity at t0, averaged over the subjects' paces",
     "mixing": "how far one standard deviation of a mode moves a score",

@@ -5,38 +5,37 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from geomstats_hgpm import inference
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel as Hierarchical,
+)
 from geomstats_hgpm.visualization import diagnostics
 from geomstats_hgpm.visualization.profiles import rows_at
 from geomstats_hgpm.visualization.results import sections
 from geomstats_hgpm.visualization.results.items import Report, Section
 from geomstats_hgpm.visualization.results.outcomes import Outcome, Shapes
 from geomstats_hgpm.visualization.results.pictures import FULL_PAGE
+from geomstats_hgpm.visualization.results.significance import Tests, overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
-from geomstats_hgpm.visualization.results.units import amount, counted, p_equals, titled
+from geomstats_hgpm.visualization.results.units import counted, p_equals, titled
 from geomstats_hgpm.visualization.shapes import plot_covariate_grid
-
-Tests = dict[str, dict[str, inference.PermutationResult]]
-"""By term, and then by the part that was tested."""
 
 _MOST_GRIDS = 3
 _MOST_HELD = 2**28
 
 
-def hierarchical_report(outcome: Outcome) -> Report:
+def hierarchical_report(outcome: Outcome[Hierarchical]) -> Report:
     """Run the tests and the diagnostics, and draw the figures."""
     study = outcome.study
     effects = study.section("effects", "Effects and tests")
-    tests = _test(effects, outcome)
-    of_time = _overall(tests, study.model.time)
-    population = sections.population_section(
-        outcome, of_time and of_time.pvalue, _shape_and_size(of_time)
-    )
+    tests = run_tests(effects, outcome, len(study.times) > 1)
+    of_time = overall(tests, study.model.time)
+    population = sections.population_section(outcome, of_time, _shape_and_size(of_time))
     parameters = sections.parameter_section(outcome)
     draws = _bootstrap(parameters, study)
     for term in study.model.fit_.design.terms:
@@ -50,44 +49,6 @@ def hierarchical_report(outcome: Outcome) -> Report:
     return sections.assemble(outcome, shown, ranking, words)
 
 
-def _test(section: Section, outcome: Outcome) -> Tests:
-    """Test time and the covariates."""
-    study, tests = outcome.study, []
-    options, draws = study.options, {"n_permutations": study.options.n_permutations}
-    if not options.n_permutations:
-        section.doubts.append("No permutations were asked for, so nothing was tested.")
-        return {}
-    if len(study.times) > 1:
-        with section.attempt("The test of time"):
-            found = inference.permutation_test(*study.data, **draws, **options.running)
-            tests.append(found)
-    if study.values:
-        with section.attempt("The tests of covariates"):
-            tests += inference.covariate_tests(
-                *study.data, **draws, **options.running
-            ).tests
-    if tests:
-        # A test of shape and size together has its effect on another scale.
-        effects = [outcome.scale * (test.shape or test).effect for test in tests]
-        section.table(
-            "tests",
-            "Does each term matter, adjusted for the others? The p-values are not "
-            f"corrected for their number, and {options.n_permutations:,} random draws "
-            f"give none below {amount(1 / (1 + options.n_permutations))}.",
-            pd.concat(test.to_frame() for test in tests).assign(effect=effects),
-            {"effect": outcome.unit},
-        )
-    by_term: Tests = {}
-    for test in tests:
-        by_term.setdefault(test.term, {})[test.on] = test
-    return by_term
-
-
-def _overall(tests: Tests, term: Hashable) -> inference.PermutationResult | None:
-    """Look up a term's first test, which is of all its parts."""
-    return next(iter(tests.get(str(term), {}).values()), None)
-
-
 def _shape_and_size(test: inference.PermutationResult | None) -> str:
     if test is None or test.shape is None or test.size is None:
         return ""
@@ -98,7 +59,7 @@ def _shape_and_size(test: inference.PermutationResult | None) -> str:
 
 
 def _bootstrap(
-    section: Section, study: Study
+    section: Section, study: Study[Hierarchical]
 ) -> inference.HierarchicalBootstrap | None:
     options = study.options
     if not options.n_resamples:
@@ -116,20 +77,19 @@ def _bootstrap(
                 f"{options.n_resamples:,} draws of a wild bootstrap.",
                 draws.to_frame(options.confidence),
             )
-            return draws
+            return cast(inference.HierarchicalBootstrap, draws)
     return None
 
 
 def _add_term(
     section: Section,
-    outcome: Outcome,
+    outcome: Outcome[Hierarchical],
     term: Hashable,
     tests: Tests,
     draws: inference.HierarchicalBootstrap | None,
 ) -> None:
     study, alpha = outcome.study, outcome.study.options.alpha
-    test, sentences = _overall(tests, term), []
-    pvalue = None if test is None else test.pvalue
+    test, sentences = overall(tests, term), []
     if test is not None and outcome.has_maps:
         with section.attempt(f"The map of {term}"):
             outcome.maps[term] = _map(outcome, term)
@@ -137,7 +97,7 @@ def _add_term(
     if term not in study.values:
         names = [name for name in study.values if str(name) in str(term).split(":")]
         sentences.append("This asks whether the effect of each depends on the other.")
-    elif pvalue is None or pvalue <= alpha:
+    elif test is None or test.pvalue <= alpha:
         change = tests.get(str(term), {}).get("change")
         steps = [study.middle]
         if change is not None and change.pvalue <= alpha:
@@ -153,7 +113,7 @@ def _add_term(
         count = int(np.sum(found.pvalues <= alpha))
         total = counted(len(found.pvalues), outcome.site)
         sentences += [f"It is clear at {count:,} of {total}."] * (count > 0)
-    sections.add_effect(section, outcome, names, pvalue, *sentences)
+    sections.add_effect(section, outcome, names, test, *sentences)
     if draws is not None and term in study.values and len(study.times) > 1:
         with section.attempt(f"The bands of {term}"):
             _add_bands(section, outcome, draws, term)
@@ -161,7 +121,7 @@ def _add_term(
         _add_map(section, outcome, term)
 
 
-def _map(outcome: Outcome, term: Hashable) -> inference.LandmarkMap:
+def _map(outcome: Outcome[Hierarchical], term: Hashable) -> inference.LandmarkMap:
     """Find where a term acts, in the input's coordinates."""
     study, options = outcome.study, outcome.study.options
     found = inference.landmark_test(
@@ -178,7 +138,7 @@ def _map(outcome: Outcome, term: Hashable) -> inference.LandmarkMap:
     )
 
 
-def _add_map(section: Section, outcome: Outcome, term: Hashable) -> None:
+def _add_map(section: Section, outcome: Outcome[Hierarchical], term: Hashable) -> None:
     outcome.draw_map(section, term)
     found = outcome.maps[term]
     table = found.to_frame()
@@ -203,7 +163,7 @@ def _add_map(section: Section, outcome: Outcome, term: Hashable) -> None:
 
 def _add_bands(
     section: Section,
-    outcome: Outcome,
+    outcome: Outcome[Hierarchical],
     draws: inference.HierarchicalBootstrap,
     name: Hashable,
 ) -> None:
@@ -216,7 +176,9 @@ def _add_bands(
     label = "Difference in shape" if isinstance(outcome, Shapes) else "Difference"
     for number, other in enumerate(others, 1):
         band = draws.contrast(tables[other], tables[first], study.options.confidence)
+        unit = outcome.unit
         if band.lower is None:
+            unit = outcome.metric_unit
             band = replace(
                 band,
                 distance=band.distance * outcome.scale,
@@ -225,11 +187,11 @@ def _add_bands(
         section.picture(
             f"contrast_{name}_{number}",
             f"{other} against {first}. They clearly differ where the band is clear of zero.",
-            partial(diagnostics.plot_band, band, label=titled(label, outcome.unit)),
+            partial(diagnostics.plot_band, band, label=titled(label, unit)),
         )
 
 
-def _add_grids(section: Section, outcome: Outcome) -> None:
+def _add_grids(section: Section, outcome: Outcome[Hierarchical]) -> None:
     if not isinstance(outcome, Shapes):
         return
     study, placement = outcome.study, outcome.placement
@@ -253,7 +215,7 @@ def _add_grids(section: Section, outcome: Outcome) -> None:
         )
 
 
-def _add_degrees(section: Section, outcome: Outcome) -> None:
+def _add_degrees(section: Section, outcome: Outcome[Hierarchical]) -> None:
     study = outcome.study
     model, options, visits = study.model, study.options, study.visits
     top, n_times = model.degree, pd.Series(visits.times).groupby(visits.codes).nunique()
@@ -283,8 +245,13 @@ def _add_degrees(section: Section, outcome: Outcome) -> None:
         _show_degrees(section, outcome, compare() if scores is None else scores)
 
 
-def _show_degrees(section: Section, outcome: Outcome, scores: pd.DataFrame) -> None:
-    degree, unit = outcome.study.model.degree, outcome.unit and f"{outcome.unit}²"
+def _show_degrees(
+    section: Section, outcome: Outcome[Hierarchical], scores: pd.DataFrame
+) -> None:
+    degree, unit = (
+        outcome.study.model.degree,
+        outcome.metric_unit and f"{outcome.metric_unit}²",
+    )
     squares: list[Any] = [name for name in scores if not name.startswith("r_squared")]
     scores = scores.assign(**scores[squares] * outcome.scale**2)
     is_held_out = "held_out_error" in scores
@@ -313,7 +280,7 @@ def _show_degrees(section: Section, outcome: Outcome, scores: pd.DataFrame) -> N
             )
 
 
-def _subjects(outcome: Outcome) -> tuple[Section, pd.Series]:
+def _subjects(outcome: Outcome[Hierarchical]) -> tuple[Section, pd.Series]:
     """Tabulate the subjects, and say in words what is particular to each."""
     study = outcome.study
     section = study.section("subjects", "The subjects")
@@ -336,7 +303,7 @@ def _subjects(outcome: Outcome) -> tuple[Section, pd.Series]:
                     "clusters",
                     f"The groups by {cluster}.",
                     influence,
-                    {"shift": outcome.unit},
+                    {"shift": outcome.metric_unit},
                 )
             if np.isfinite(distances := influence["cooks_distance"]).any():
                 section.picture(
@@ -351,7 +318,7 @@ def _subjects(outcome: Outcome) -> tuple[Section, pd.Series]:
         "subjects",
         "The subjects.",
         table.dropna(axis=1, how="all"),
-        {"shift": outcome.unit},
+        {"shift": outcome.metric_unit},
         {"r_squared": "the share of the subject's change that its own fit explains"},
     )
     return section, words

@@ -108,7 +108,11 @@ class Section:
             table = table.reset_index(allow_duplicates=True)
         usual = [key for key in table.columns if key in glossary.COLUMNS]
         defined = {key: glossary.COLUMNS[key] for key in usual} | dict(terms or {})
-        units = {"time": self.units.time, **self.units.by_name, **(units or {})}
+        usual_units: dict[Any, str | None] = {
+            "time": self.units.time,
+            **self.units.by_name,
+        }
+        units = usual_units | dict(units or {})
         if "time" in table.columns and self.units.has_dates:
             table = table.assign(time=self.units.shown_times(table["time"]))
             table = table.rename(columns={"time": "date"})

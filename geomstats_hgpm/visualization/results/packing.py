@@ -18,7 +18,7 @@ def rounded(values: Array, step: float) -> list[Any]:
 
 def as_lists(values: Array) -> list[Any]:
     """Return nested lists, with None where a number is not finite."""
-    return np.where(np.isfinite(values), values, None).tolist()
+    return np.ma.masked_invalid(values).tolist()
 
 
 def quantized(values: Array) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def quantized(values: Array) -> dict[str, Any]:
     whole = np.nan_to_num(values / factor).round().astype(int)
     return {
         "factor": factor,
-        "values": np.where(np.isnan(values), None, whole).tolist(),
+        "values": np.ma.masked_where(np.isnan(values), whole).tolist(),
     }
 
 

@@ -1,12 +1,11 @@
 """A report as one page that needs no other file and no network."""
 
+import math
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
-from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from geomstats_hgpm import __version__
@@ -74,11 +73,11 @@ def _cells(column: pd.Series) -> list[Any]:
 
 
 def _json_cell(value: Any) -> Any:
-    if pd.isna(value):
-        return None
-    if isinstance(value, bool) or not isinstance(value, Real) or np.isinf(value):
-        return str(value)
-    return float(f"{value:.7g}") if isinstance(value, float) else int(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return float(f"{value:.7g}")
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    return None if pd.isna(value) else str(value)
 
 
 def _cell(value: Any) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm.data.screening.visits import REASONS
+from geomstats_hgpm.inference import PermutationResult
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.diagnostics import plot_residuals
 from geomstats_hgpm.visualization.results import glossary, outlook
@@ -34,7 +35,7 @@ _MOST_CONTRASTS = 3
 
 
 def population_section(
-    outcome: Outcome, pvalue: float | None = None, *sentences: str
+    outcome: Outcome, test: PermutationResult | None = None, *sentences: str
 ) -> Section:
     """Say who was studied, and say and show how the typical subject changes."""
     study, fit = outcome.study, outcome.study.model.fit_
@@ -63,7 +64,7 @@ def population_section(
         end = 1 + int(outcome.distances(usual, start)[1:].argmax())
         subject = "in the typical subject, " * bool(study.values)
         section.finding(
-            _verdict("Change over time", pvalue, study.options.alpha),
+            _verdict("Change over time", test, study.options.alpha),
             f"From {units.moment(times[0])} to {units.moment(times[end])}, {subject}"
             f"{outcome.change_in_words(usual[0], usual[end])}.",
             *sentences,
@@ -73,9 +74,10 @@ def population_section(
     return section
 
 
-def _verdict(subject: str, pvalue: float | None, alpha: float) -> str:
-    if pvalue is None:
+def _verdict(subject: str, test: PermutationResult | None, alpha: float) -> str:
+    if test is None:
         return f"{subject}."
+    pvalue = test.pvalue
     return f"{subject}: {'clear' if pvalue <= alpha else 'not clear'} ({p_equals(pvalue)})."
 
 
@@ -83,7 +85,7 @@ def add_effect(
     section: Section,
     outcome: Outcome,
     names: Sequence[Hashable],
-    pvalue: float | None,
+    test: PermutationResult | None,
     *sentences: str,
 ) -> None:
     """Add the finding and the pictures of a covariate, or of an interaction."""
@@ -91,7 +93,7 @@ def add_effect(
     if len(names) > 1:
         subject = f"Interaction of {' and '.join(map(str, names))}"
     section.items.append(Heading(subject))
-    section.finding(_verdict(subject, pvalue, outcome.study.options.alpha), *sentences)
+    section.finding(_verdict(subject, test, outcome.study.options.alpha), *sentences)
     with section.attempt(f"The picture of {' and '.join(map(str, names))}"):
         outcome.draw_effect(section, *names)
 

@@ -1,110 +1,187 @@
 """The analyses in the report of a time-shift model."""
 
 from collections.abc import Hashable
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.euclidean import Euclidean
 from scipy.special import ndtri
-from sklearn.base import clone
 
-from geomstats_hgpm.inference.resampling import track
+from geomstats_hgpm.design.covariates import Covariate
+from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.results import sections
 from geomstats_hgpm.visualization.results.items import Report, Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores
+from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Tract
+from geomstats_hgpm.visualization.results.significance import overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
-from geomstats_hgpm.visualization.results.units import amount, titled
-from geomstats_hgpm.visualization.scores import plot_random_effects, plot_scores
+from geomstats_hgpm.visualization.results.units import amount, titled, with_unit
+from geomstats_hgpm.visualization.scores import (
+    plot_random_effects,
+    plot_scores,
+    plot_velocity,
+)
 
 _MOST_MODES = 3
+_MOST_VELOCITIES = 4
+_PARTS = "the part that was tested: the change is the pace, and the anchor all else"
 
 
-def time_shift_report(outcome: Outcome) -> Report:
+def time_shift_report(outcome: Outcome[TimeShiftModel]) -> Report:
     """Run the tests and the diagnostics, and draw the figures."""
     population = sections.population_section(outcome)
     _add_stages(population, outcome)
+    if outcome.study.model.degree > 1:
+        _add_velocities(population, outcome)
     ranking = sections.rank_visits(outcome)
+    subjects, words = _subjects(outcome)
     shown = [
         population,
         _effects(outcome),
-        _subjects(outcome),
+        subjects,
         sections.fit_section(outcome, ranking),
         _parameters(outcome),
     ]
-    return sections.assemble(outcome, shown, ranking, _subjects_in_words(outcome.study))
+    return sections.assemble(outcome, shown, ranking, words)
 
 
-def _add_stages(section: Section, outcome: Outcome) -> None:
+def _add_stages(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
     if not isinstance(outcome, Scores):
         return
     study = outcome.study
     for place, (name, label) in enumerate(
-        zip(outcome.names, outcome.labels, strict=True)
+        zip(outcome.words, outcome.labels, strict=True)
     ):
         section.picture(
             f"{name}_reparametrised",
-            f"{name} once each subject's timing and pace are taken out. The subjects "
-            "gather about the curve if they all follow it.",
+            f"{name} once each subject's timing and pace are taken out. What spread "
+            "remains is noise, and any difference in level.",
             partial(plot_scores, *study.data, place, reparametrized=True),
             xlabel=f"{study.units.time_label}, at the average timing and pace",
             ylabel=label,
         )
 
 
-def _effects(outcome: Outcome) -> Section:
-    study = outcome.study
-    section, (model, X, y) = study.section("effects", "Effects and tests"), study.data
-    names, tests = list(study.covariates), {}
-    for name in track(names, len(names), study.options.progress, "tests"):
-        with section.attempt(f"The test of {name}"):
-            others = [other for other in names if other != name]
-            reduced = clone(model).set_params(covariates=others).fit(X, y, start=model)
-            tests[name] = asdict(model.likelihood_ratio_test(reduced))
-    if tests:
-        section.table(
-            "tests",
-            "Does a covariate act on timing or pace, adjusted for the others? These are "
-            "likelihood-ratio tests, not corrected for their number.",
-            pd.DataFrame(tests.values(), pd.Index(tests, name="term")),
+def _add_velocities(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
+    """Say and show when a bent trajectory is fastest."""
+    study, model = outcome.study, outcome.study.model
+    units, confidence = study.units, study.options.confidence
+    rows = pd.DataFrame(
+        study.profiles.values(), pd.Index(study.profiles, name="profile")
+    )
+    shown = study.profiles_of(*list(study.values)[:1]) if study.values else None
+    for place, name, unit in _quantities(outcome):
+        unit = units.per_time(unit)
+        with section.attempt("The velocity"):
+            section.picture(
+                f"velocity_{name}",
+                f"How fast {name} changes in the population, with {study.options.percent} "
+                "confidence at each time.",
+                partial(
+                    plot_velocity,
+                    model,
+                    shown,
+                    place or 0,
+                    confidence=confidence,
+                    size=outcome.scale,
+                ),
+                ylabel=titled("Speed" if place is None else "Velocity", unit),
+            )
+            peaks = model.peak_velocity(rows, place, confidence, "population")
+            speeds = peaks.columns[peaks.columns.str.startswith("velocity")]
+            peaks[speeds] *= outcome.scale
+            if np.isnan((usual := peaks.iloc[0])["time"]):
+                continue
+            caption = f"When {name} changes fastest."
+            section.table(
+                f"peaks_{name}",
+                caption,
+                peaks,
+                dict.fromkeys(speeds, unit)
+                | dict.fromkeys(["time_lower", "time_upper"], units.time),
+            )
+            section.finding(
+                "The fastest change.",
+                f"In the typical subject, {name} changes fastest at "
+                f"{units.moment(usual['time'])} ({study.options.percent} interval "
+                f"{units.moment(usual['time_lower'])} to {units.moment(usual['time_upper'])}), "
+                f"by {with_unit(usual['velocity'], unit)}.",
+            )
+
+
+def _quantities(
+    outcome: Outcome[TimeShiftModel],
+) -> list[tuple[int | None, str, str | None]]:
+    """List what has a velocity: its place among the scores, its name and its unit."""
+    if isinstance(outcome, Scores):
+        return list(
+            zip(range(_MOST_VELOCITIES), outcome.words, outcome.units, strict=False)
         )
-    estimates = model.fit_.estimates(study.options.confidence)
+    return [] if isinstance(outcome, Tract) else [(None, outcome.noun, outcome.unit)]
+
+
+def _effects(outcome: Outcome[TimeShiftModel]) -> Section:
+    study, model = outcome.study, outcome.study.model
+    section = study.section("effects", "Effects and tests")
+    tests = run_tests(section, outcome, False, _PARTS)
+    tables = model.summary(study.options.confidence).tables.values()
     for covariate in model.fit_.design.covariates:
-        name = covariate.name
-        sentences = [
-            _effect_in_words(study, estimates, name, term)
-            for term in covariate.variables
-        ]
-        sections.add_effect(
-            section, outcome, [name], tests.get(name, {}).get("pvalue"), *sentences
-        )
+        (effects,) = (table for table in tables if "acts on" in table.index.names)
+        sentences = []
+        for place, term in enumerate(covariate.variables):
+            own = effects[effects.index.get_level_values("covariate") == term]
+            phrases = (
+                _effect_in_words(outcome, target, values)
+                for (_, target, _), values in own[
+                    ["estimate", "lower", "upper"]
+                ].iterrows()
+            )
+            sentences.append(
+                f"{_compared(study, covariate, place)}: {'; '.join(phrases)}."
+            )
+        test = overall(tests, covariate.name)
+        sections.add_effect(section, outcome, [covariate.name], test, *sentences)
     return section
 
 
-def _effect_in_words(
-    study: Study, estimates: pd.DataFrame, name: Hashable, term: str
-) -> str:
+def _compared(study: Study[TimeShiftModel], covariate: Covariate, place: int) -> str:
+    """Say what one more unit of a covariate's term means."""
+    name, levels = covariate.name, covariate.levels
     values = study.covariates[name]
-    (coding,) = (one for one in study.model.fit_.design.covariates if one.name == name)
-    if term != str(name):
-        level = coding.levels[1 + coding.variables.index(term)]
-        who = f"With {name} = {level} rather than {name} = {coding.levels[0]}"
-    elif not coding.grades and set(values) == {0, 1}:
-        who = f"With {name} = {values.max()} rather than {name} = {values.min()}"
-    else:
-        unit = "grade" if coding.grades else study.units.by_name.get(str(name), "unit")
-        who = f"For each 1 {unit} more of {name}"
-    ends = ["estimate", "lower", "upper"]
-    onset, pace = (
-        estimates.loc[f"onset[{term}]", ends],
-        estimates.loc[f"pace[{term}]", ends],
-    )
-    later = _signed(study, onset, f" {study.units.duration_unit}", "earlier", "later")
-    faster = _signed(study, 100 * np.expm1(pace), "%", "slower", "faster")
-    return f"{who}: the change comes {later}, and is {faster}."
+    if levels and not covariate.grades:
+        return f"With {name} = {levels[place + 1]} rather than {name} = {levels[0]}"
+    if not covariate.grades and set(values) == {0, 1}:
+        return f"With {name} = {values.max()} rather than {name} = {values.min()}"
+    unit = "grade" if covariate.grades else study.units.by_name.get(str(name), "unit")
+    return f"For each 1 {unit} more of {name}"
 
 
-def _signed(study: Study, values: pd.Series, unit: str, below: str, above: str) -> str:
+def _effect_in_words(
+    outcome: Outcome[TimeShiftModel], target: str, values: pd.Series
+) -> str:
+    study, model = outcome.study, outcome.study.model
+    if target == "onset":
+        unit = f" {study.units.duration_unit}"
+        return f"the change comes {_signed(study, values, unit, 'earlier', 'later')}"
+    if target == "pace":
+        return f"the pace is {_signed(study, values, '%', 'slower', 'faster')}"
+    if target.startswith("amplitude"):
+        height = _signed(study, values, "%", "lower", "higher")
+        return f"the {target.replace('amplitude', 'plateau')} is {height}"
+    unit = f" {outcome.unit}" if outcome.unit else ""
+    if isinstance(model.space, Euclidean) and model.space.dim == 1:
+        level = _signed(
+            study, values * np.sign(model.modes_.item()), unit, "lower", "higher"
+        )
+        return f"the whole curve is {level}"
+    unit = "" if isinstance(outcome, Scores) else unit
+    moved = _signed(study, outcome.scale * values, unit, "back", "forward")
+    return f"it lies {moved} along {target.replace('source_', 'mode ')}"
+
+
+def _signed(
+    study: Study[TimeShiftModel], values: pd.Series, unit: str, below: str, above: str
+) -> str:
     """Put an estimate and its interval in words, with no minus sign."""
 
     def in_words(value: float) -> str:
@@ -119,7 +196,8 @@ def _signed(study: Study, values: pd.Series, unit: str, below: str, above: str) 
     return f"{in_words(estimate)} ({study.options.percent} interval {interval})"
 
 
-def _subjects(outcome: Outcome) -> Section:
+def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
+    """Tabulate and draw the subjects, and say in words what is particular to each."""
     study, model = outcome.study, outcome.study.model
     section, units = study.section("subjects", "The subjects"), study.units
     reach = ndtri(1 - study.options.alpha / 2)
@@ -150,18 +228,43 @@ def _subjects(outcome: Outcome) -> Section:
     effects = model.random_effects_.rename_axis("subject")
     effects = effects.assign(pace=np.exp(effects["log_acceleration"]))
     shown = effects[["n_visits", "time_shift", "time_shift_std", "pace"]]
-    section.table(
-        "subjects", "Each subject's timing and pace.", shown, _timing_units(study)
-    )
-    return section
+    words, titles = _subjects_in_words(study), _timing_units(study)
+    if "log_amplitude" in effects:
+        shown = shown.assign(plateau=np.exp(effects["log_amplitude"]))
+        words += shown["plateau"].map(
+            " Its plateau is {:.2f} times the average.".format
+        )
+    if model.degree > 1 and len(quantities := _quantities(outcome)) == 1:
+        with section.attempt("The subjects' peaks"):
+            place, _, unit = quantities[0]
+            peaks = model.peak_velocity(
+                score=place, confidence=study.options.confidence
+            )
+            times, speeds = peaks["time"], peaks["velocity"] * outcome.scale
+            shown = shown.assign(
+                peak_time=units.shown_times(times), peak_velocity=speeds
+            )
+            titles |= {
+                "peak_time": None if units.has_dates else units.time,
+                "peak_velocity": units.per_time(unit),
+            }
+            words += [
+                f" It changes fastest at {units.moment(time)}, by "
+                f"{with_unit(speed, units.per_time(unit))}."
+                if np.isfinite(time)
+                else ""
+                for time, speed in zip(times, speeds, strict=True)
+            ]
+    section.table("subjects", "Each subject's timing and pace.", shown, titles)
+    return section, words
 
 
-def _timing_units(study: Study) -> dict[Hashable, str | None]:
+def _timing_units(study: Study[TimeShiftModel]) -> dict[Hashable, str | None]:
     names = "time_shift", "time_shift_std", "residual_time_shift"
     return dict.fromkeys(names, study.units.duration_unit)
 
 
-def _parameters(outcome: Outcome) -> Section:
+def _parameters(outcome: Outcome[TimeShiftModel]) -> Section:
     section, study = sections.parameter_section(outcome), outcome.study
     section.table(
         "random_effects",
@@ -172,7 +275,7 @@ def _parameters(outcome: Outcome) -> Section:
     return section
 
 
-def _subjects_in_words(study: Study) -> pd.Series:
+def _subjects_in_words(study: Study[TimeShiftModel]) -> pd.Series:
     """Say who is early or late, and fast or slow, and whether the visits show it clearly."""
     effects = study.model.random_effects_
     reach, sentences = ndtri(1 - study.options.alpha / 2), []

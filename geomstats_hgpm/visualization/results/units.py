@@ -83,6 +83,10 @@ class Units:
         """The unit of a difference in time."""
         return self.time or "time units"
 
+    def per_time(self, unit: str | None) -> str:
+        """Return the unit of a velocity."""
+        return f"{unit or ''} per {self.duration_unit.removesuffix('s')}".lstrip()
+
     def shown_times(self, times: Array) -> Array:
         """Return times for a table or a label: dates as text, and others as they are."""
         if not self.has_dates:

@@ -78,7 +78,7 @@ def write_results(
     settings : dict, optional
         More for the report to list, and for the model's file to keep.
     n_permutations, n_resamples : int, default 999
-        Of the hierarchical model's tests and bootstrap; 0 leaves them out.
+        Of the tests, and of the hierarchical model's bootstrap; 0 leaves them out.
     n_folds : int, default 5
         Of the cross-validation of its degree; 0 leaves that out.
     n_times : int, default 21
@@ -113,6 +113,8 @@ def write_results(
     shapes = outcome if isinstance(outcome, Shapes) else None
     scene = shapes.scene() if shapes else None
     listed = settings | model.get_params(deep=False) | chosen.listed
+    if isinstance(model, TimeShiftModel):
+        del listed["n_resamples"], listed["n_folds"]
     if type(model.space).__repr__ is object.__repr__:
         listed["space"] = f"{type(model.space).__name__} of shape {model.space.shape}"
     extras = {

@@ -2,13 +2,16 @@
 
 from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.euclidean import Euclidean
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.inference import LandmarkMap
+from geomstats_hgpm.learning.cohort_model import Model
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results.items import Section
 from geomstats_hgpm.visualization.results.packing import rounded
@@ -22,7 +25,7 @@ def root_mean_square(values: Array, axis: int | None = None) -> Array:
     return np.sqrt(np.nansum(values**2, axis=axis) / np.where(counts, counts, np.nan))
 
 
-class Outcome:
+class Outcome(Generic[Model]):
     """What was measured. Shapes, scores and tracts each have more to say and show."""
 
     noun = "the position"
@@ -34,12 +37,22 @@ class Outcome:
     scale = 1.0
     """What turns a geodesic distance into that unit."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study[Model]) -> None:
         self.study, self.geometry = study, study.model.fit_.geometry
         self.extrapolated: list[str] = []
         self.maps: dict[Hashable, LandmarkMap] = {}
         if self.geometry.n_factors:
             self.site = "factor"
+
+    @property
+    def metric_unit(self) -> str | None:
+        """The unit of a geodesic distance times `scale`. On a logistic space it has none."""
+        space = self.study.model.space
+        return (
+            self.unit
+            if isinstance(space, Euclidean) or not holds_scores(space)
+            else None
+        )
 
     def site_names(self, count: int) -> list[str]:
         """Name the parts of a point, or else number them from 1."""

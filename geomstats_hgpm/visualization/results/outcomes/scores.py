@@ -92,7 +92,7 @@ class Scores(Outcome):
         self, section: Section, suffix: str, shown: dict[str, profiles.Profile]
     ) -> None:
         for place, (name, label) in enumerate(
-            zip(self.names, self.labels, strict=True)
+            zip(self.words, self.labels, strict=True)
         ):
             plot = partial(plot_profiles, *self.study.data, shown, place, label=label)
             caption = f"The population's {name}, with the subjects in grey."
@@ -143,8 +143,9 @@ class Scores(Outcome):
 
     def worst_in_words(self, visit: pd.Series) -> str:
         """Give the worst score beside its fit."""
+        place = self.labels.index(visit.get("worst_score", self.labels[0]))
         return (
-            f"{visit.get('worst_score', self.labels[0])} is {amount(visit['observed'])} "
+            f"{self.words[place]} is {with_unit(visit['observed'], self.units[place])} "
             f"where the fit has {amount(visit['fitted'])}"
         )
 
@@ -153,9 +154,13 @@ class Scores(Outcome):
         study, n_scores = self.study, len(self.names)
         steps = self.spreads / 200
         series = [
-            {"label": label, "observed": rounded(values, step)}
-            for label, values, step in zip(
-                self.labels, self.observed[ranking.index].T, steps, strict=True
+            {"label": label, "unit": unit, "observed": rounded(values, step)}
+            for label, unit, values, step in zip(
+                self.labels,
+                self.units,
+                self.observed[ranking.index].T,
+                steps,
+                strict=True,
             )
         ]
         table = outlook.follow_up(study)

@@ -322,7 +322,7 @@ class Shapes(Sites):
 
     def look_up(self, ranking: pd.DataFrame) -> dict[str, Any]:
         """Add how the landmarks are joined, and from which side they are first seen."""
-        faces = self.faces
+        faces: Array = self.faces
         if self.has_surface:
             faces = outward_faces(self.center, faces)
         elif has_surface(faces):

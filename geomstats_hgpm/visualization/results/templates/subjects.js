@@ -18,7 +18,7 @@ function startSubjects(subjects) {
     const spread = (start, { length }) => range(length).map((at) => start + ((next - start) * at) / (length - 1));
     const x = own >= 0 && spread(first, subjects.series[0].fitted[own]);
     const seen = subjects.series.filter((series) => x || visits.some((visit) => series.observed[visit] !== null));
-    find("charts").replaceChildren(...seen.map(({ label, observed, fitted, population, lower, upper }) => {
+    find("charts").replaceChildren(...seen.map(({ label, unit, observed, fitted, population, lower, upper }) => {
       const layers = [
         x && lower && { kind: "band", x: spread(latest, lower[own]), y: lower[own], upper: upper[own], color: COLORS.fit },
         x && { kind: "line", x, y: population[own], color: COLORS.faint, dashed: true },
@@ -30,7 +30,7 @@ function startSubjects(subjects) {
       ].filter(Boolean);
       const last = (values) => amount(values[own].at(-1));
       const interval = x && lower ? ` (${subjects.confidence} interval ${last(lower)} to ${last(upper)})` : "";
-      const forecast = x && subjects.next[code] ? `Forecast for ${subjects.next[code]}: ${last(fitted)}${interval}.` : "";
+      const forecast = x && subjects.next[code] ? `Forecast for ${subjects.next[code]}: ${last(fitted)}${unit ? ` ${unit}` : ""}${interval}.` : "";
       const options = { width: chartWidth(seen.length), xLabel: subjects.timeLabel, yLabel: label, xText: subjects.daysAYear ? asDate : null };
       return titled(label, chart(layers, options), element("figcaption", {}, forecast));
     }));
