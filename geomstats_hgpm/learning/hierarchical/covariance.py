@@ -6,7 +6,7 @@ is all that they say of ``u``. A `Covariance` is a distribution of ``u`` and ``�
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +34,27 @@ class ProjectedResiduals:
     dim: int
     clusters: Array = None
     """Each subject's cluster, as a code from 0, in a study that has them."""
+
+    @classmethod
+    def of_sums(cls, grams: Array, sums: Array, dim: int) -> "ProjectedResiduals":
+        """Project residuals ``r`` of which ``ZᵀZ`` and ``Zᵀ r`` are known.
+
+        The terms are of order 1, so that far smaller sums are rounding errors.
+        """
+        values, vectors = np.linalg.eigh(grams)
+        is_seen = values > 1e-9
+        lengths = np.sqrt(np.where(is_seen, values, 1))[..., None]
+        axes = is_seen[..., None] * transposed(vectors)
+        return cls(lengths * axes, axes / lengths @ sums, 0.0, 0, dim)
+
+    def take(self, subjects: Array) -> "ProjectedResiduals":
+        """Return some subjects, as if they were independent."""
+        return replace(
+            self,
+            roots=self.roots[subjects],
+            response=self.response[subjects],
+            clusters=None,
+        )
 
 
 @dataclass(frozen=True)
@@ -155,6 +176,14 @@ class IsotropicCovariance:
         """The symmetric square root of ``Σ``, which unlike a factor is unique."""
         axes, lengths, _ = np.linalg.svd(self.factor)
         return np.sqrt(self.noise) * axes * lengths @ axes.T
+
+    def marginal(self) -> "IsotropicCovariance":
+        """Return the covariance of one subject from a cluster that is not known."""
+        if not self.cluster:
+            return self
+        anchor = np.sqrt(self.cluster / self.noise) * np.eye(1, len(self.factor))
+        factor = np.linalg.qr(np.vstack([self.factor.T, anchor]), mode="r").T
+        return replace(self, factor=factor, cluster=0.0)
 
     def _shared(self, projected: ProjectedResiduals, whiten: Array) -> SharedAnchors:
         anchors = whiten @ projected.roots[..., :1]

@@ -180,7 +180,7 @@ class CohortDesign:
             *_terms_of(self.visit and self.anchor),
         ]
 
-    def _pairs(self) -> Array:
+    def pairs(self) -> Array:
         """Tell which pairs of a visit term and a subject term have a vector."""
         visit_terms, subject_terms = self._visit_terms(), self._subject_terms()
         pairs = np.zeros((len(visit_terms), len(subject_terms)), dtype=bool)
@@ -203,7 +203,7 @@ class CohortDesign:
         ]
         return anchor + [
             (visit_terms[row], subject_terms[at])
-            for row, at in np.argwhere(self._pairs())
+            for row, at in np.argwhere(self.pairs())
         ]
 
     def _products(self) -> list[_Term]:
@@ -227,7 +227,7 @@ class CohortDesign:
         terms = [np.ones((len(covariates), 1)), self.tangent.transform(covariates)]
         if self.visit is not None:
             terms.append(path[:, -1])
-        return Profiles(path, np.hstack(terms), self._pairs())
+        return Profiles(path, np.hstack(terms), self.pairs())
 
     def identified(self, terms: Array) -> "CohortDesign":
         """Drop the covariates' slopes that the visits cannot tell, and refuse other gaps.
@@ -263,7 +263,7 @@ class CohortDesign:
                 f"The visit covariates' term {name!r} is collinear with time and the "
                 "other covariates over these visits. Leave one of them out."
             )
-        lost = np.argwhere(self._pairs())[is_lost[1 + len(self.anchor.names) :]]
+        lost = np.argwhere(self.pairs())[is_lost[1 + len(self.anchor.names) :]]
         return replace(self, dropped=self.dropped + tuple(map(tuple, lost.tolist())))
 
     @property

@@ -13,24 +13,30 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import SIZE, LookUp
 from geomstats_hgpm.data.observations import Observations
 from geomstats_hgpm.data.sample import Sample, with_sizes
-from geomstats_hgpm.data.visits import Visits, factorize, find_labels, read_times
+from geomstats_hgpm.data.visits import find_labels, read_times
 from geomstats_hgpm.design.extrapolation import warn_if_outside
 from geomstats_hgpm.design.span import TimeSpan
+from geomstats_hgpm.learning.calibration import Deferred
 from geomstats_hgpm.learning.cohort_model import CohortFit
-from geomstats_hgpm.learning.hierarchical.covariance import IsotropicCovariance
+from geomstats_hgpm.learning.hierarchical.covariance import (
+    Covariance,
+    IsotropicCovariance,
+)
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.mixed import (
     no_offsets,
     polynomials_of,
-    shrink_subjects,
     sum_residuals,
 )
+from geomstats_hgpm.learning.hierarchical.modes import Modes
+from geomstats_hgpm.learning.hierarchical.newcomers import add_subjects, draw
+from geomstats_hgpm.learning.hierarchical.norms import Norms
 from geomstats_hgpm.learning.hierarchical.population import Population, evaluate_rows
 from geomstats_hgpm.learning.hierarchical.subjects import (
+    Histories,
     KnownClusters,
     SubjectPolynomials,
     batch_subjects,
-    is_determined,
 )
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 
@@ -47,6 +53,26 @@ def warn_of_stop(method: str, variances: IsotropicCovariance | None = None) -> N
             "Lower the degree, or keep the default origins."
         )
     warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+@dataclass(frozen=True)
+class Individuals:
+    """What a fit knows of how single subjects differ from the population."""
+
+    modes: Modes
+    histories: Histories
+
+    def scores(self) -> Array:
+        """Return each known subject's expected score on each mode, in SDs."""
+        covariance = self.modes.covariance
+        if not len(self.histories.labels):
+            return np.empty((0, len(self.modes.shares)))
+        projected = self.histories.projected(covariance.dim, about_clusters=False)
+        if not self.modes.are_of_noise:
+            return covariance.scores(projected)
+        ones, axes = projected.roots[..., :1], covariance.basis
+        means = np.sum(ones * projected.response, axis=1) / np.sum(ones**2, axis=1)
+        return means @ axes.T / np.sqrt(covariance.noise_variances)
 
 
 @saved_as("hierarchical fit")
@@ -71,6 +97,10 @@ class HierarchicalFit(CohortFit):
     """The times at which the data support the population, in shape and in size."""
     clusters: KnownClusters | None = None
     n_clusters: int = 0
+    histories: Histories | None = None
+    """Of the known subjects, in their order. Files of format 1 lack these last three."""
+    modes: Deferred[Modes] | None = None
+    norms: Deferred[Norms | None] | None = None
 
     @property
     def coef(self) -> Array:
@@ -99,7 +129,7 @@ class HierarchicalFit(CohortFit):
             profiles, codes = self.design.profiles(rows.covariates), rows.visits.codes
         else:
             found = self.look_up(rows, "population")
-            terms, codes = self._visit_terms(found), found.codes
+            terms, codes = self.visit_terms(found), found.codes
             profiles = self.design.profiles(found.covariates)
         return profiles.fixed_terms(codes, terms)
 
@@ -126,10 +156,11 @@ class HierarchicalFit(CohortFit):
         )
         return sums[:, 1 + len(profiles.pairs) :], squared_dist
 
-    def _visit_terms(self, rows: LookUp) -> Array:
+    def visit_terms(self, rows: LookUp) -> Array:
+        """Return what multiplies the coefficients of each row's polynomial."""
         table = rows.visit_covariates
-        if self.expected_size is not None and SIZE not in table.columns:
-            table = table.assign(**{SIZE: self.expected_size._evaluate(rows)[:, 0]})
+        if self.expected_size is not None:
+            table = table.assign(**{SIZE: self.log_sizes(rows)})
         return self.design.visit_terms(rows.times, table)
 
     def _typical(self, rows: LookUp) -> tuple[Array, Array]:
@@ -147,7 +178,7 @@ class HierarchicalFit(CohortFit):
             self.geometry, self.population, profiles, offsets
         ), distinct
 
-    def _polynomials(self, rows: LookUp) -> tuple[Array, Array]:
+    def polynomials(self, rows: LookUp) -> tuple[Array, Array]:
         """Return the polynomials that the rows follow, and which one each row does."""
         codes, is_known = rows.codes.copy(), rows.is_known
         used, codes[is_known] = np.unique(codes[is_known], return_inverse=True)
@@ -158,14 +189,24 @@ class HierarchicalFit(CohortFit):
         codes[~is_known] = len(known) + position
         return np.concatenate([known, typical]), codes
 
-    def _evaluate(self, rows: LookUp) -> Array:
-        terms = self._visit_terms(rows)
-        return evaluate_rows(self.geometry, *self._polynomials(rows), terms)
+    def points(self, rows: LookUp) -> Array:
+        """Return each row's point of the space."""
+        terms = self.visit_terms(rows)
+        return evaluate_rows(self.geometry, *self.polynomials(rows), terms)
 
-    def _checked(self, rows: LookUp) -> LookUp:
+    def horizons(self, rows: LookUp) -> Array:
+        """Return each row's time outside its subject's follow-up; infinite for a stranger."""
+        horizons, known = np.where(rows.is_known, 0.0, np.inf), rows.is_known
+        if self.histories is not None:
+            horizons[known] = self.histories.horizons(
+                rows.codes[known], rows.times[known]
+            )
+        return horizons
+
+    def checked(self, rows: LookUp) -> LookUp:
         """Warn of covariates outside the convex hull of the observed ones, and of times."""
         if self.span is not None:
-            self.span.warn_if_beyond(rows.times[~rows.is_known])
+            self.span.warn_if_beyond(rows.times[self.horizons(rows) > 0])
         if len(rows.covariates):
             encode, observed = self.design.encode, self.covariates
             seen = encode(observed) if len(observed) else np.empty(0)
@@ -177,79 +218,72 @@ class HierarchicalFit(CohortFit):
 
     def evaluate(self, X: pd.DataFrame, level: str) -> Array:
         """Return each row's point of the space, without its size."""
-        return self._evaluate(self._checked(self.look_up(X, level)))
+        return self.points(self.checked(self.look_up(X, level)))
 
     def predict(self, X: pd.DataFrame, level: str) -> Array:
         """Return each row's point, at its size where that is modelled."""
-        rows = self._checked(self.look_up(X, level))
-        points = self._evaluate(rows)
-        if self.size is None:
-            return points
-        if self.expected_size is not None and SIZE in rows.visit_covariates.columns:
-            return self.geometry.scale(
-                np.exp(rows.visit_covariates[SIZE].to_numpy(float)), points
-            )
-        points *= np.exp(self.size._evaluate(rows))[..., None]
+        rows = self.checked(self.look_up(X, level))
+        points = self.points(rows)
+        if self.size is not None:
+            points *= np.exp(self.log_sizes(rows))[:, None, None]
         return points
 
-    def _with_sizes(self, table: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+    def is_size_given(self, table: pd.DataFrame) -> bool:
+        """Tell whether visit covariates hold the log sizes that the fit measured."""
+        return self.expected_size is not None and SIZE in table.columns
+
+    def log_sizes(self, rows: LookUp) -> Array:
+        """Return each row's log centroid size: as given, or else as expected."""
+        size = self.size or self.expected_size
+        if size is None or self.is_size_given(rows.visit_covariates):
+            return rows.visit_covariates[SIZE].to_numpy(float)
+        return size.points(rows)[:, 0]
+
+    def with_sizes(self, table: pd.DataFrame, seen: Observations) -> pd.DataFrame:
+        """Add the shapes' log sizes to visit covariates, if the fit measured them."""
         return table if self.expected_size is None else with_sizes(table, seen)
 
     def squared_dist(self, X: pd.DataFrame, seen: Observations, level: str) -> Array:
         """Return each row's squared distance to its prediction."""
         rows = self.look_up(X, level)
-        polynomials, codes = self._polynomials(rows)
+        polynomials, codes = self.polynomials(rows)
         # Many rows can follow one polynomial, so they are taken some at a time.
         pieces = pd.Series(codes).groupby(codes).cumcount().to_numpy() // 256
         owners, groups = np.unique(
             pieces * len(polynomials) + codes, return_inverse=True
         )
-        table = self._with_sizes(rows.visit_covariates, seen)
+        table = self.with_sizes(rows.visit_covariates, seen)
         terms = self.design.visit_terms(rows.times, table)
         trajectories = Trajectories.group(
             seen.geometry, groups, rows.times, terms, seen.loader, seen.n_jobs
         )
         return trajectories.squared_dist(polynomials[owners % len(polynomials)])
 
-    def personalize(self, sample: Sample) -> "HierarchicalFit":
-        """Fit a sample's subjects as the cohort's were, and add them.
-
-        After a two-stage fit, those with enough visits get eq. 2. The others are shrunk.
-        """
-        visits, trajectories = sample.visits, batch_subjects(sample, self.design)
-        profiles = self.design.profiles(sample.covariates)
-        expected = no_offsets(
-            self.geometry, self.population.base, len(profiles), self.design.n_offsets
-        )
-        variances, clusters = self.variances, self.clusters
-        if clusters is not None:
-            anchors, doubt = clusters.of(visits.unit_labels, variances.cluster)
-            expected[:, 0] = anchors[trajectories.clusters]
-            variances = replace(variances, cluster=doubt)
-
-        alone = is_determined(trajectories.roots()) & (self.method == "two-stage")
-        polynomials = np.empty((len(alone), *self.subjects.polynomials.shape[1:]))
-        squared_dist, totals = np.empty(len(visits.codes)), np.empty(len(alone))
-        for group in filter(np.any, (alone, ~alone)):
-            some = trajectories.take(group)
-            if group is alone:
-                fit = some.fit_each()
-            else:
-                fit, projected = shrink_subjects(
-                    some, profiles[group], self.population, variances, expected[group]
-                )
-            polynomials[group], totals[group] = fit.polynomial, fit.total
-            squared_dist[group[visits.codes]] = fit.squared_dist
-            if not fit.converged.all():
-                warn_of_stop(self.method)
-        if clusters is not None:
-            found = KnownClusters(
-                visits.unit_labels, *variances.cluster_anchors(projected)
+    def individuals(self) -> Individuals:
+        """Return the modes and the subjects' histories, learning the former if need be."""
+        if self.modes is None or self.histories is None:
+            raise ValueError(
+                "This model was saved by version 0.1, which learned no modes of "
+                "variation. Fit it again."
             )
-            is_new = find_labels(clusters.labels, found.labels) < 0
-            clusters = clusters.updated(found.take(np.flatnonzero(is_new)))
-        subjects = SubjectPolynomials.of(sample, polynomials, squared_dist, totals)
-        fit = replace(self, subjects=self.subjects.updated(subjects), clusters=clusters)
+        return Individuals(self.modes.value, self.histories)
+
+    def calibration(self) -> Norms | None:
+        """Return how far new subjects fall, or None for a cohort too small to tell."""
+        return self.norms and self.norms.value
+
+    @property
+    def covariance(self) -> Covariance:
+        """How subjects and visits vary: with modes, if any are found."""
+        if self.modes is None or self.modes.value.covariance.is_isotropic:
+            return self.variances
+        return self.modes.value.covariance
+
+    def personalize(self, sample: Sample) -> "HierarchicalFit":
+        """Fit a sample's subjects under the population, and add them."""
+        fit, converged = add_subjects(self, sample)
+        if not converged:
+            warn_of_stop(self.method)
         return fit._with_size_fit(lambda size: size.personalize(sample.of_sizes()))
 
     def _with_size_fit(
@@ -263,30 +297,13 @@ class HierarchicalFit(CohortFit):
             self, size=self.size and size, expected_size=self.expected_size and size
         )
 
-    def _draw(
-        self, visits: Visits, covariates: pd.DataFrame, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Draw each subject's offsets and each row's noise, whatever their order."""
-        geometry, base = self.geometry, self.population.base
-        rank = visits.rank_subjects(self.design.encode(covariates))
-        units = np.arange(len(rank))
-        if visits.clusters is not None:
-            units = pd.factorize(factorize(visits.clusters)[0][rank.argsort()])[0]
-
-        def directions(shape: tuple[int, ...]) -> Array:
-            return geometry.coordinates(geometry.random_tangent(base, shape, rng), base)
-
-        offsets, noise = self.variances.draw(directions, rng, units, len(visits.codes))
-        noise = geometry.from_coordinates(noise[visits.rank_rows(rank)], base)
-        return offsets[rank], noise
-
     def sample(self, X: pd.DataFrame, rng: np.random.Generator) -> Array:
         """Draw normal offsets and noise, with the fitted covariance."""
         geometry, base = self.geometry, self.population.base
         visits, covariates = self.columns.read(X)
-        offsets, noise = self._draw(visits, covariates, rng)
+        offsets, noise = draw(self, visits, covariates, rng)
         table, size = visits.covariates, self.size or self.expected_size
-        if self.expected_size is not None and SIZE in table.columns:
+        if self.is_size_given(table):
             log_sizes = table[SIZE].to_numpy(float)
         elif size is not None:
             log_sizes = size.sample(X, rng)[:, 0]
@@ -307,6 +324,9 @@ class HierarchicalFit(CohortFit):
         """Return the population alone."""
         fit = replace(
             super().without_subjects(),
+            histories=self.histories and self.histories.take(np.arange(0)),
+            modes=self.modes and Deferred(self.modes.value),
+            norms=self.norms and Deferred(self.norms.value),
             covariates=self.covariates.take([]),
             clusters=self.clusters and self.clusters.take(np.arange(0)),
         )

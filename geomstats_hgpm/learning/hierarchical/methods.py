@@ -1,8 +1,10 @@
 """Fitting a sample, by the two-stage or the mixed method."""
 
+import copy
 import warnings
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,19 +12,27 @@ import pandas as pd
 from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.manifold import Manifold
 
-from geomstats_hgpm._checks import check_choice
+from geomstats_hgpm._checks import check_choice, check_count
 from geomstats_hgpm._text import enumerate_some, quote
 from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.span import TimeSpan, supported_span
 from geomstats_hgpm.geometry.dispatch import geometry_of
+from geomstats_hgpm.learning.calibration import Deferred
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit, warn_of_stop
+from geomstats_hgpm.learning.hierarchical.linearized import (
+    MAX_SUBJECTS,
+    LinearizedCohort,
+)
 from geomstats_hgpm.learning.hierarchical.mixed import fit_mixed
+from geomstats_hgpm.learning.hierarchical.modes import ModeFinder
+from geomstats_hgpm.learning.hierarchical.norms import learn_norms
 from geomstats_hgpm.learning.hierarchical.reml import shrinkage_gain
 from geomstats_hgpm.learning.hierarchical.results import unidentified_slopes
 from geomstats_hgpm.learning.hierarchical.subjects import (
+    Histories,
     KnownClusters,
     SubjectPolynomials,
     batch_subjects,
@@ -65,6 +75,8 @@ def check_parameters(
 ) -> None:
     """Refuse parameters that contradict each other, the space or the table."""
     check_choice("method", model.method, ("auto", "two-stage", "mixed"))
+    if model.n_modes != "auto":
+        check_count("n_modes, unless 'auto',", model.n_modes, least=0)
     columns, has_sizes = model.columns, geometry_of(model.space).takes_raw_shapes
     if not has_sizes and (model.include_size or measures_size(columns, visits)):
         asked = "include_size" if model.include_size else "The visit covariate 'size'"
@@ -149,6 +161,23 @@ def _find_span(visits: Visits, design: CohortDesign, found: Solution) -> TimeSpa
     return supported_span(times, visits.codes, departures, noise)
 
 
+def _count_modes(
+    model: "HierarchicalGeodesicPolynomialModel", sample: Sample, design: CohortDesign
+) -> int | None:
+    """Return the number of modes that was asked for, if the cohort can have so many."""
+    if model.n_modes == "auto":
+        return None
+    dim, counts = sample.observations.geometry.observed_dim, sample.visits.counts
+    depth = design.n_offsets if counts.max() > 1 else 1
+    most = min(depth * dim, len(counts) - 1, MAX_SUBJECTS - 1)
+    if int(model.n_modes) > most:
+        raise ValueError(
+            f"n_modes is {model.n_modes}, but {len(counts)} subjects that each vary in "
+            f"{depth * dim} directions give at most {most}."
+        )
+    return int(model.n_modes)
+
+
 def _fit_on(
     model: "HierarchicalGeodesicPolynomialModel",
     space: Manifold,
@@ -163,13 +192,19 @@ def _fit_on(
     method, design, found = _solve(
         model.method, visits, trajectories, design, covariates
     )
-    found = found.from_image(sample.observations.geometry)
+    cohort = LinearizedCohort(
+        trajectories, design.profiles(covariates), found, visits.codes, visits.times
+    )
+    finder = ModeFinder(cohort, _count_modes(model, sample, design))
+    geometry = sample.observations.geometry
+    found = found.from_image(geometry)
     if not found.converged:
         warn_of_stop(method, found.variances)
-    clusters = None
+    clusters = shared = None
     if visits.clusters is not None:
         anchors = found.variances.cluster_anchors(found.projected)
         clusters = KnownClusters(visits.unit_labels, *anchors)
+        shared = clusters.anchors[trajectories.clusters]
     fit = HierarchicalFit(
         space=space,
         columns=model.columns,
@@ -194,6 +229,11 @@ def _fit_on(
         variances=found.variances,
         errors=np.r_[found.squared_dist.sum(), found.offset_errors],
         span=_find_span(visits, design, found),
+        histories=Histories.of(visits, found.projected, cohort.profiles, shared),
+        modes=Deferred.of(finder.modes),
+        norms=Deferred.of(
+            partial(learn_norms, finder, geometry, found.population.base)
+        ),
         clusters=clusters,
         n_clusters=0 if clusters is None else len(clusters.labels),
     )
@@ -224,7 +264,10 @@ def fit_hierarchy(
     if not (model.include_size or is_allometric):
         return fit, [solution]
     size, size_solution = _fit_on(
-        model, Euclidean(1), sample.of_sizes(), SIZE if is_allometric else None
+        copy.copy(model).set_params(n_modes=0),
+        Euclidean(1),
+        sample.of_sizes(),
+        SIZE if is_allometric else None,
     )
     fit = replace(
         fit,

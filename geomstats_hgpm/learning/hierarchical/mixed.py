@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import Geometry, blocks
@@ -29,6 +30,7 @@ from geomstats_hgpm.numerics.stacks import stacked
 MAX_ITER = 300
 # Rounds stop when fitted values move by less than this fraction of the residuals.
 TOLERANCE = 1e-6
+_PIECE = 4
 
 
 def _sum_residuals(
@@ -75,7 +77,35 @@ def sum_residuals(
     return trajectories.map(partial(_sum_residuals, population), profiles, offsets)
 
 
-def _linearize(
+def visit_residuals(
+    geometry: Geometry,
+    population: Population,
+    profiles: Profiles,
+    offsets: Array,
+    codes: Array,
+    terms: Array,
+    points: Array,
+) -> Array:
+    """Return each point's residual from its subject's trajectory, as coordinates at ``β_0``."""
+    # Each visit's place among its subject's gives it a term, and so a sum, of its own.
+    used, codes = np.unique(codes, return_inverse=True)
+    places = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+    pieces, places = np.divmod(places, _PIECE)
+    owners, groups = np.unique(pieces * len(used) + codes, return_inverse=True)
+    owners = used[owners % len(used)]
+    design = np.hstack([terms, np.eye(places.max() + 1)[places]])
+    trajectories = Trajectories.group(
+        geometry,
+        groups,
+        places,
+        design,
+        lambda rows: partial(points.take, rows, axis=0),
+    )
+    sums = sum_residuals(trajectories, population, profiles[owners], offsets[owners])[1]
+    return sums[groups, 1 + terms.shape[1] + places]
+
+
+def linearize(
     trajectories: Trajectories,
     population: Population,
     profiles: Profiles,
@@ -86,7 +116,7 @@ def _linearize(
     squared_dist, sums = sum_residuals(trajectories, population, profiles, offsets)
     lengths = np.sum(roots**2, axis=2, keepdims=True)
     response = np.divide(roots, lengths, where=lengths > 0, out=0 * roots) @ sums
-    within = max(0.0, squared_dist.sum() - np.vdot(response, response))
+    within = max(0.0, trajectories.total(squared_dist) - np.vdot(response, response))
     response += roots[..., : offsets.shape[1]] @ offsets
     dim = trajectories.geometry.observed_dim
     return ProjectedResiduals(
@@ -165,7 +195,7 @@ def fit_mixed(
 
     while True:
         n_iter += 1
-        projected, squared_dist = _linearize(
+        projected, squared_dist = linearize(
             trajectories, population, profiles, roots, offsets
         )
         step, projected = generalized_least_squares(projected, design, variances)
@@ -234,7 +264,7 @@ def shrink_subjects(
     damping, n_iter, converged = _damping(trajectories, population.base), 0, False
     while not converged and n_iter < MAX_ITER:
         n_iter += 1
-        projected, squared_dist = _linearize(
+        projected, squared_dist = linearize(
             trajectories, population, profiles, roots, offsets
         )
         surprise = replace(projected, response=projected.response - own @ expected)

@@ -21,9 +21,9 @@ from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
+from geomstats_hgpm.learning.hierarchical.individual import IndividualQuestions
 from geomstats_hgpm.learning.hierarchical.methods import (
     check_parameters,
     fit_hierarchy,
@@ -35,9 +35,7 @@ from geomstats_hgpm.summary import Summary
 
 
 @saved_as("HierarchicalGeodesicPolynomialModel")
-class HierarchicalGeodesicPolynomialModel(
-    HierarchicalResults, CohortModel[HierarchicalFit]
-):
+class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestions):
     """Trajectories of subjects on a manifold, and how covariates move them.
 
     Time and memory are linear in the subjects, the visits and the landmarks.
@@ -97,6 +95,10 @@ class HierarchicalGeodesicPolynomialModel(
         a cluster share a random offset of the anchor.
     suspects : {"exclude", "keep"}
         What becomes of visits that are grossly wrong. Either way a warning names them.
+    n_modes : "auto" or int
+        Modes of variation between subjects, for `personalize`, `forecast`,
+        `abnormality` and `sample`. "auto" chooses by leaving subjects out, and 0 is
+        isotropic. They do not change the population, and are learned when first needed.
 
     Attributes
     ----------
@@ -155,6 +157,7 @@ class HierarchicalGeodesicPolynomialModel(
         visit_covariates: Sequence[Hashable] = (),
         cluster: Hashable = None,
         suspects: str = "exclude",
+        n_modes: int | str = "auto",
     ) -> None:
         self.space = space
         self.degree = degree
@@ -181,6 +184,7 @@ class HierarchicalGeodesicPolynomialModel(
         self.visit_covariates = visit_covariates
         self.cluster = cluster
         self.suspects = suspects
+        self.n_modes = n_modes
 
     @property
     def columns(self) -> Columns:
@@ -237,7 +241,9 @@ class HierarchicalGeodesicPolynomialModel(
         """The same model of log centroid size, with ``include_size``."""
         if (size := self.fit_.size) is None:
             return None
-        return self.with_fit(size).set_params(space=size.space, include_size=False)
+        return self.with_fit(size).set_params(
+            space=size.space, include_size=False, n_modes=0
+        )
 
     def distances(self, X: pd.DataFrame, y: Any, level: str = "subject") -> Array:
         """Measure how far each point lies from its prediction, size aside.

@@ -10,8 +10,10 @@ from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import KnownSubjects
-from geomstats_hgpm.data.visits import factorize, find_labels
+from geomstats_hgpm.data.visits import Visits, factorize, find_labels
+from geomstats_hgpm.learning.hierarchical.covariance import ProjectedResiduals
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
+from geomstats_hgpm.learning.hierarchical.population import Profiles
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.learning.scoring import explained
 
@@ -101,3 +103,62 @@ class SubjectPolynomials(LabelledArrays):
         floor = counts * geometry.resolution(polynomials[:, 0]) ** 2
         scores = np.where(counts > 1, explained(errors, totals, floor), np.nan)
         return cls(visits.labels, polynomials, counts, errors, totals, scores)
+
+
+@saved_as("hierarchical histories")
+@dataclass(frozen=True)
+class Histories(LabelledArrays):
+    """What each subject's visits say of its offsets, under any covariance."""
+
+    roots: Array
+    response: Array
+    """As in `ProjectedResiduals`."""
+    first: Array
+    last: Array
+    """The times of the first and the last visit."""
+    cluster_anchors: Array
+    """The prior mean of the anchor's offset; one zero in a study without clusters."""
+    path: Array
+    tangent: Array
+    """The terms of the subject's covariates, as in `Profiles`."""
+
+    @classmethod
+    def of(
+        cls,
+        visits: Visits,
+        projected: ProjectedResiduals,
+        profiles: Profiles,
+        cluster_anchors: Array = None,
+    ) -> "Histories":
+        """Gather the results of a fit."""
+        if cluster_anchors is None:
+            cluster_anchors = np.zeros((len(visits.labels), 1))
+        first, last = np.full((2, len(visits.labels)), [[np.inf], [-np.inf]])
+        np.minimum.at(first, visits.codes, visits.times)
+        np.maximum.at(last, visits.codes, visits.times)
+        roots, response = projected.roots, projected.response
+        return cls(
+            visits.labels,
+            roots,
+            response,
+            first,
+            last,
+            cluster_anchors,
+            profiles.path,
+            profiles.tangent,
+        )
+
+    def profiles(self, design: CohortDesign) -> Profiles:
+        """Return the terms of the subjects' covariates."""
+        return Profiles(self.path, self.tangent, design.pairs())
+
+    def projected(self, dim: int, about_clusters: bool) -> ProjectedResiduals:
+        """Return the responses about the population, or about each subject's cluster."""
+        response = self.response
+        if about_clusters:
+            response = response - self.roots[..., :1] * self.cluster_anchors[:, None]
+        return ProjectedResiduals(self.roots, response, 0.0, 0, dim)
+
+    def horizons(self, codes: Array, times: Array) -> Array:
+        """Return how far times lie outside the follow-up of these subjects."""
+        return np.maximum(self.first[codes] - times, times - self.last[codes]).clip(0)

@@ -22,7 +22,7 @@ class Batch:
     rows: Array
     """Row of each visit, ``[n_subjects, n_visits]``."""
     weights: Array
-    """1 for a visit and 0 for padding."""
+    """Of each visit in the sum of squares; 0 for padding."""
     design: Array
     load: Callable[[], Array]
 
@@ -32,8 +32,8 @@ class Batch:
         return points.reshape(*self.rows.shape, *points.shape[1:])
 
     def terms(self) -> Array:
-        """Return the design with its constant, and zero rows for padding."""
-        padded = self.weights[..., None]
+        """Return the design with its constant, each row times the root of its weight."""
+        padded = np.sqrt(self.weights)[..., None]
         return np.concatenate([padded, padded * self.design], axis=-1)
 
 
@@ -74,10 +74,46 @@ class Trajectories:
                 last = counts[subjects, None] - 1
                 rows = order[starts[subjects, None] + np.minimum(visits, last)]
                 load = loader(rows.ravel())
-                load = partial(np.asarray, load()) if in_memory else load
+                load = _held(load()) if in_memory else load
                 weights = (visits <= last).astype(float)
                 batches.append(Batch(subjects, rows, weights, design[rows], load))
         return cls(geometry, tuple(batches), counts, n_jobs)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether the points are held, or else read on each pass."""
+        return bool(
+            self.counts.sum() * math.prod(self.geometry.shape) <= chunks.CHUNK_SIZE
+        )
+
+    def total(self, by_row: Array) -> float:
+        """Return the weighted sum of a number for each row."""
+        return float(
+            sum(np.vdot(each.weights, by_row[each.rows]) for each in self.batches)
+        )
+
+    def weighted(self, weights: Array) -> "Trajectories":
+        """Multiply each row's weight by a number."""
+        batches = (
+            replace(batch, weights=batch.weights * weights[batch.rows])
+            for batch in self.batches
+        )
+        return replace(self, batches=tuple(batches))
+
+    def visits(self, rows: Array) -> tuple[Array, Array]:
+        """Return the points and the visit terms of some rows."""
+        points = np.empty((len(rows), *self.geometry.shape))
+        terms = np.empty((len(rows), self.batches[0].design.shape[-1]))
+        for batch in self.batches:
+            held = np.full(self.counts.sum(), -1)
+            held[batch.rows.ravel()] = np.arange(batch.rows.size)
+            if (is_here := held[rows] >= 0).any():
+                places = np.unravel_index(held[rows[is_here]], batch.rows.shape)
+                points[is_here], terms[is_here] = (
+                    batch.points()[places],
+                    batch.design[places],
+                )
+        return points, terms
 
     def map(self, func: Callable[..., Any], *by_subject: Any) -> tuple[Array, ...]:
         """Call ``func(geometry, batch, *its part of by_subject)`` on each batch.
@@ -94,7 +130,7 @@ class Trajectories:
         results = chunks.run(func, tasks, self.n_jobs)
         by_row, gathered = np.empty(self.counts.sum()), None
         for batch, (by_visit, *parts) in zip(self.batches, results, strict=True):
-            by_row[batch.rows[batch.weights > 0]] = by_visit[batch.weights > 0]
+            by_row[batch.rows] = by_visit
             if len(self.batches) == 1:
                 return by_row, *parts
             gathered = gathered or [
@@ -148,10 +184,9 @@ class Trajectories:
         geometry, batches = self.geometry, []
         if geometry.image is geometry:
             return self
-        in_memory = self.counts.sum() * math.prod(geometry.shape) <= chunks.CHUNK_SIZE
         for batch in self.batches:
             load = partial(_load_image, geometry, batch.load)
-            load = partial(np.asarray, load()) if in_memory else load
+            load = _held(load()) if self.is_in_memory else load
             batches.append(replace(batch, load=load))
         return replace(self, geometry=geometry.image, batches=tuple(batches))
 
@@ -172,6 +207,11 @@ class Trajectories:
     def squared_dist(self, polynomials: Array) -> Array:
         """Return each row's squared distance to its subject's polynomial."""
         return self.map(_measure_batch, polynomials)[0]
+
+
+def _held(points: Array) -> Callable[[], Array]:
+    """Keep points for later passes, safe from changes to the array that they came from."""
+    return partial(np.asarray, points if points.base is None else points.copy())
 
 
 def _load_image(geometry: Geometry, load: Callable[[], Array]) -> Array:

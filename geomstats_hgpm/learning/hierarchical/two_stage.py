@@ -73,7 +73,11 @@ def fit_two_stage(
         offsets[part] = roots[part] @ offsets[part]
     squared_dist = subjects.squared_dist
     projected = ProjectedResiduals(
-        roots, offsets, squared_dist.sum(), len(squared_dist), geometry.observed_dim
+        roots,
+        offsets,
+        trajectories.total(squared_dist),
+        len(squared_dist),
+        geometry.observed_dim,
     )
     return Solution(
         Population(vectors, population.n_anchor_terms),
