@@ -11,6 +11,7 @@ import pandas as pd
 
 from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.gaps import Gaps, Patched, can_have_gaps
 from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.geometry import procrustes
 from geomstats_hgpm.geometry.operations import Geometry, blocks
@@ -30,6 +31,8 @@ class Observations:
     """Centroid sizes."""
     cross: Array = None
     """Each pre-shape's product with the mean, if that was learned from them."""
+    gaps: Gaps | None = None
+    """The rows that came with NaN. The array holds them filled, if only roughly."""
 
     def __len__(self) -> int:
         return self.array.shape[0]
@@ -38,6 +41,27 @@ class Observations:
     def log_sizes(self) -> Array:
         """Log centroid sizes, for raw shapes."""
         return None if self.sizes is None else np.log(self.sizes)
+
+    @property
+    def is_unusable(self) -> Array:
+        """Which rows have no score, or too few landmarks to be aligned."""
+        mask = np.zeros(len(self), dtype=bool)
+        if self.gaps is not None:
+            mask[self.gaps.rows] = ~self.gaps.is_usable
+        return mask
+
+    def filled(self, means: Array, realign: bool = False) -> "Observations":
+        """Fill the rows with gaps afresh, from a point of the space for each."""
+        if self.gaps is None:
+            return self
+        rows, points = self.gaps.rows, self.gaps.filled(means)
+        filled = replace(self, array=_patched(self.array, rows, points), cross=None)
+        if self.sizes is None:
+            return filled
+        sizes = self.sizes.copy()
+        sizes[rows] = procrustes.centroid_size(procrustes.center(points))
+        filled = replace(filled, sizes=sizes)
+        return _learn_alignment(filled, np.ones(len(self))) if realign else filled
 
     def loader(self, rows: Array) -> Callable[[], Array]:
         """Return a call that reads these rows, which is light to send to a worker."""
@@ -55,6 +79,7 @@ class Observations:
         part = Rows(self.array, rows)
         is_small = math.prod(part.shape) <= chunks.CHUNK_SIZE
         kept = replace(self, array=part.read() if is_small else part)
+        kept = replace(kept, gaps=self.gaps and self.gaps.subset(rows))
         if self.sizes is not None:
             kept = replace(kept, sizes=self.sizes[rows])
         if realign and self.reference is not None:
@@ -75,6 +100,13 @@ class Observations:
             for rows in self.row_chunks()
         ]
         return list(chunks.run(_on_raw, tasks, self.n_jobs))
+
+
+def _patched(array: Any, rows: Array, points: Array) -> Any:
+    if isinstance(array, Patched):
+        return Patched(array.array, rows, points)
+    patched = Patched(Rows(array, np.arange(array.shape[0])), rows, points)
+    return patched[:] if math.prod(array.shape) <= chunks.CHUNK_SIZE else patched
 
 
 def _on_raw(func: Callable[..., Any], rows: Rows, *args: Any) -> Any:
@@ -199,6 +231,8 @@ def observe(
     n_rows: int | None = None,
     n_jobs: int | None = None,
     weights: Array = None,
+    takes_gaps: bool = False,
+    typical: Array = None,
 ) -> Observations:
     """Check the points, and align them if the space takes raw shapes.
 
@@ -215,6 +249,14 @@ def observe(
     n_jobs : int
     weights : ndarray, shape=[n]
         Each shape's share in the reference.
+    takes_gaps : bool
+        Whether raw shapes may lack landmarks, and scores may be NaN.
+    typical : ndarray
+        The point that first fills such gaps: by default the reference, or a mean.
+
+    Returns
+    -------
+    observations : Observations
     """
     if not hasattr(y, "__getitem__"):
         raise ValueError(f"y must be an array of points, not {type(y).__name__}.")
@@ -226,9 +268,16 @@ def observe(
         array = np.ascontiguousarray(Rows(array, np.arange(n_points)).read())
     observations = Observations(geometry, array, n_jobs)
 
-    tasks = [(geometry, Rows(array, rows)) for rows in observations.row_chunks()]
-    surveys = zip(*chunks.run(_survey, tasks, n_jobs), strict=True)
-    faults, sizes = map(np.concatenate, surveys)
+    faults, sizes = _survey_all(observations)
+    if takes_gaps and faults[:, 0].any() and can_have_gaps(geometry):
+        rows = np.flatnonzero(faults[:, 0])
+        gaps = Gaps(rows, Rows(array, rows).read())
+        if len(infinite := np.nonzero(np.isinf(gaps.points))[0]):
+            raise ValueError(f"The point of {describe(rows[infinite[0]])} {_FAULTS[0]}")
+        observations = _with_gaps(
+            observations, gaps, reference if typical is None else typical
+        )
+        faults, sizes = _survey_all(observations)
     if faults.any():
         row, fault = np.argwhere(faults)[0]
         raise ValueError(f"The point of {describe(row)} {_FAULTS[fault]}")
@@ -241,6 +290,25 @@ def observe(
     return _learn_alignment(
         observations, np.ones(n_points) if weights is None else weights
     )
+
+
+def _survey_all(observations: Observations) -> tuple[Array, Array]:
+    geometry, array = observations.geometry, observations.array
+    tasks = [(geometry, Rows(array, rows)) for rows in observations.row_chunks()]
+    surveys = zip(*chunks.run(_survey, tasks, observations.n_jobs), strict=True)
+    faults, sizes = map(np.concatenate, surveys)
+    return faults, sizes
+
+
+def _with_gaps(observations: Observations, gaps: Gaps, typical: Array) -> Observations:
+    if typical is None:
+        rows = np.setdiff1d(np.arange(len(observations)), gaps.rows)
+        rows = rows[:: 1 + len(rows) * gaps.points[0].size // chunks.CHUNK_SIZE]
+        complete = (
+            Rows(observations.array, rows).read() if len(rows) else gaps.points[:0]
+        )
+        typical = gaps.typical(complete)
+    return replace(observations, gaps=gaps).filled(typical)
 
 
 def _learn_alignment(observations: Observations, weights: Array) -> Observations:

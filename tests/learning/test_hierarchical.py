@@ -239,6 +239,7 @@ def test_strangers_get_the_population_until_they_are_personalized(fitted):
 
 def test_personalizing_a_known_subject_gives_its_fit_again(fitted):
     model, table, y = fitted
+    model = clone(model).set_params(n_modes=0).fit(table[:100], y[:100])
     again = model.personalize(table[5:15], repose(y[5:15], 1))
     assert_allclose(again.predict(table[:100]), model.predict(table[:100]), atol=1e-6)
 

@@ -8,11 +8,11 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats_hgpm import ExtrapolationWarning, ProcrustesShapeSpace
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm.design.span import supported_span
+from tests.learning.real_cohorts import wide
 
 
 def test_passifloras_sizes_stay_among_the_real_ones_within_the_span(data_dir):
-    table = pd.read_csv(data_dir / "landmarks/passiflora.csv")
-    y = table.filter(regex=r"^[xy]\d").to_numpy().reshape(len(table), -1, 2)
+    table, y = wide(data_dir, "passiflora")
     model = Model(ProcrustesShapeSpace(15, 2), 2, include_size=True).fit(table, y)
     start, end = model.time_span_
     assert start == 1 and 12 <= end <= 17

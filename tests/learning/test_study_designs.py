@@ -18,6 +18,7 @@ from geomstats_hgpm import (
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from tests.helpers import SPACES, repose, some_point, unit_vectors, visit_table
+from tests.learning.real_cohorts import wide
 
 LINE = Euclidean(1)
 UNCENTRED = {"time_origin": 0, "center_covariates": False}
@@ -47,11 +48,6 @@ def study(n_subjects=60, seed=0, n_visits=6):
 
 def estimates(model):
     return model.fit_.coefficient_table()["estimate"]
-
-
-def landmarks(data_dir, name):
-    table = pd.read_csv(data_dir / f"landmarks/{name}.csv").copy()
-    return table, table.filter(regex=r"^[xy]\d").to_numpy().reshape(len(table), -1, 2)
 
 
 @pytest.mark.filterwarnings("ignore:The MLE may be on the boundary")
@@ -249,7 +245,7 @@ def test_a_cross_sectional_study_is_ordinary_least_squares(subject):
 
 @pytest.mark.parametrize("size", ["time", "covariate", "visit covariate"])
 def test_pupfish_seen_once_have_geomorphs_r_squared(data_dir, size):
-    table, y = landmarks(data_dir, "pupfish")
+    table, y = wide(data_dir, "pupfish")
     table["log_size"], groups = np.log(table["CS"]), ["Sex", "Pop"]
     products = {"time": None, "interactions": [("log_size", name) for name in groups]}
     parameters = {

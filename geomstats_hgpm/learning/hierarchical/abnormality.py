@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.gaps import Gaps
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.learning.calibration import MIN_ERRORS
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
@@ -27,6 +28,7 @@ class ZScores:
     values : ndarray, shape=[n, n_sites]
         Each landmark's distance from where it is expected, over the root mean square of
         that distance among new subjects. For a score or another entry it has a sign.
+        It is NaN where the visit has a gap.
     threshold : float
         A normal visit has any value beyond this with probability ``1 − confidence``.
     """
@@ -50,7 +52,7 @@ def _norms(fit: HierarchicalFit) -> Norms:
     return norms
 
 
-def _z_values(fit: HierarchicalFit, visits: NewVisits) -> Array:
+def _z_values(fit: HierarchicalFit, visits: NewVisits, gaps: Gaps | None) -> Array:
     covariance = fit.individuals().modes.covariance
     scales = root_mean_square(
         covariance.total_spread, covariance.total_noise, visits.terms
@@ -58,6 +60,9 @@ def _z_values(fit: HierarchicalFit, visits: NewVisits) -> Array:
     sites = by_site(
         fit.geometry, fit.population.base, visits.residuals / scales[:, None]
     )
+    if gaps := gaps and gaps.subset(visits.rows):
+        is_lost = gaps.is_missing | ~gaps.is_usable[:, None]
+        sites[gaps.rows] = np.where(is_lost, np.nan, sites[gaps.rows])
     return sites / _norms(fit).site_deviations
 
 
@@ -77,7 +82,7 @@ def z_scores(fit: HierarchicalFit, sample: Sample, confidence: float) -> ZScores
     threshold = float(_norms(fit).abnormality.quantile(1 - confidence)[1])
     values = np.empty((len(sample.observations), len(_norms(fit).site_deviations)))
     for visits in NewVisits.in_blocks(fit, sample):
-        values[visits.rows] = _z_values(fit, visits)
+        values[visits.rows] = _z_values(fit, visits, sample.observations.gaps)
     return ZScores(values, threshold)
 
 
@@ -100,13 +105,14 @@ def abnormality(fit: HierarchicalFit, sample: Sample) -> pd.DataFrame:
         np.empty(n_rows, int),
         np.full((3, n_rows), np.nan),
     )
+    is_usable = ~sample.observations.is_unusable
     for visits in NewVisits.in_blocks(fit, sample):
         rows, terms, residuals = visits.rows, visits.terms, visits.residuals
         distances[rows] = mahalanobis(covariance, dim, terms, residuals)
-        values = _z_values(fit, visits)
-        sites[rows] = np.abs(values).argmax(axis=1)
+        values = _z_values(fit, visits, sample.observations.gaps)
+        sites[rows] = np.nan_to_num(np.abs(values)).argmax(axis=1)
         largest[rows] = values[np.arange(len(rows)), sites[rows]]
-        history = visits.earlier()
+        history = visits.earlier(is_usable[rows])
         found = mahalanobis(covariance, dim, terms, residuals, history)
         changes[rows] = np.where(history.roots.any(axis=(1, 2)), found, np.nan)
     centiles = 100 * (
@@ -124,4 +130,5 @@ def abnormality(fit: HierarchicalFit, sample: Sample) -> pd.DataFrame:
     if fit.size is not None:
         of_size = abnormality(fit.size, sample.of_sizes())
         table["size_centile"], table["size_z"] = of_size["centile"], of_size["z"]
+    table.loc[~is_usable, table.columns != "site"] = np.nan
     return table

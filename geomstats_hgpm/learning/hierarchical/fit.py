@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import SIZE, LookUp
-from geomstats_hgpm.data.observations import Observations
+from geomstats_hgpm.data.observations import Observations, in_fitted_order, observe
 from geomstats_hgpm.data.sample import Sample, with_sizes
 from geomstats_hgpm.data.visits import find_labels, read_times
 from geomstats_hgpm.design.extrapolation import warn_if_outside
@@ -19,10 +20,10 @@ from geomstats_hgpm.design.span import TimeSpan
 from geomstats_hgpm.learning.calibration import Deferred
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.hierarchical.covariance import (
-    Covariance,
     IsotropicCovariance,
 )
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
+from geomstats_hgpm.learning.hierarchical.imputation import fill_gaps
 from geomstats_hgpm.learning.hierarchical.mixed import (
     no_offsets,
     polynomials_of,
@@ -64,7 +65,7 @@ class Individuals:
 
     def scores(self) -> Array:
         """Return each known subject's expected score on each mode, in SDs."""
-        covariance = self.modes.covariance
+        covariance = self.modes.estimate
         if not len(self.histories.labels):
             return np.empty((0, len(self.modes.shares)))
         projected = self.histories.projected(covariance.dim, about_clusters=False)
@@ -97,6 +98,8 @@ class HierarchicalFit(CohortFit):
     """The times at which the data support the population, in shape and in size."""
     clusters: KnownClusters | None = None
     n_clusters: int = 0
+    huber_radius: float | None = None
+    """The distance beyond which a visit counts less, under Huber's loss."""
     histories: Histories | None = None
     """Of the known subjects, in their order. Files of format 1 lack these last three."""
     modes: Deferred[Modes] | None = None
@@ -115,6 +118,21 @@ class HierarchicalFit(CohortFit):
             return pd.DataFrame({"estimate": np.r_[base, self.coef[:, 0]]}, index)
         norms = np.linalg.norm(geometry.coordinates(self.coef, base), axis=-1)
         return pd.DataFrame({"norm": norms}, index[1:])
+
+    def observe(
+        self, X: pd.DataFrame, y: Any, n_jobs: int | None = None
+    ) -> Observations:
+        """Check later points, align them as the fitted ones were, and note their gaps."""
+        return observe(
+            self.geometry,
+            in_fitted_order(y, self.y_columns, "y"),
+            self.columns.describer(X),
+            self.reference,
+            len(X),
+            n_jobs,
+            takes_gaps=True,
+            typical=self.population.base,
+        )
 
     def random_terms(self, rows: Sample | pd.DataFrame) -> Array:
         """Return what multiplies a subject's offsets in each row of a sample or table."""
@@ -244,20 +262,27 @@ class HierarchicalFit(CohortFit):
         return table if self.expected_size is None else with_sizes(table, seen)
 
     def squared_dist(self, X: pd.DataFrame, seen: Observations, level: str) -> Array:
-        """Return each row's squared distance to its prediction."""
+        """Return each row's squared distance to its prediction, over what it has."""
         rows = self.look_up(X, level)
         polynomials, codes = self.polynomials(rows)
+        table = self.with_sizes(rows.visit_covariates, seen)
+        terms = self.design.visit_terms(rows.times, table)
+        if gaps := seen.gaps:
+            seen = seen.filled(
+                evaluate_rows(
+                    self.geometry, polynomials, codes[gaps.rows], terms[gaps.rows]
+                )
+            )
         # Many rows can follow one polynomial, so they are taken some at a time.
         pieces = pd.Series(codes).groupby(codes).cumcount().to_numpy() // 256
         owners, groups = np.unique(
             pieces * len(polynomials) + codes, return_inverse=True
         )
-        table = self.with_sizes(rows.visit_covariates, seen)
-        terms = self.design.visit_terms(rows.times, table)
         trajectories = Trajectories.group(
             seen.geometry, groups, rows.times, terms, seen.loader, seen.n_jobs
         )
-        return trajectories.squared_dist(polynomials[owners % len(polynomials)])
+        squared_dist = trajectories.squared_dist(polynomials[owners % len(polynomials)])
+        return np.where(seen.is_unusable, np.nan, squared_dist)
 
     def individuals(self) -> Individuals:
         """Return the modes and the subjects' histories, learning the former if need be."""
@@ -273,14 +298,15 @@ class HierarchicalFit(CohortFit):
         return self.norms and self.norms.value
 
     @property
-    def covariance(self) -> Covariance:
-        """How subjects and visits vary: with modes, if any are found."""
-        if self.modes is None or self.modes.value.covariance.is_isotropic:
-            return self.variances
-        return self.modes.value.covariance
+    def found_modes(self) -> Modes | None:
+        """The modes, unless subjects and noise both vary isotropically."""
+        if self.modes is None or self.modes.value.estimate.is_isotropic:
+            return None
+        return self.modes.value
 
     def personalize(self, sample: Sample) -> "HierarchicalFit":
         """Fit a sample's subjects under the population, and add them."""
+        sample = fill_gaps(self, sample)
         fit, converged = add_subjects(self, sample)
         if not converged:
             warn_of_stop(self.method)

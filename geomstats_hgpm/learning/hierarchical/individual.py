@@ -1,5 +1,6 @@
 """The estimator's answers about single subjects."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._checks import check_confidence
+from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import check_row_order
+from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.data.sample import Sample
+from geomstats_hgpm.data.screening import SuspectVisitWarning
 from geomstats_hgpm.learning.calibration import Forecast
 from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.hierarchical.abnormality import (
@@ -19,12 +23,13 @@ from geomstats_hgpm.learning.hierarchical.abnormality import (
 )
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.learning.hierarchical.forecasts import forecast
+from geomstats_hgpm.learning.hierarchical.imputation import fill_gaps
 from geomstats_hgpm.learning.hierarchical.mixed import polynomials_of
 from geomstats_hgpm.learning.hierarchical.population import evaluate_rows
 
 
 class IndividualQuestions(CohortModel[HierarchicalFit]):
-    """Modes of variation, forecasts and abnormality. The first use learns the modes."""
+    """Modes of variation, forecasts, abnormality and gaps. The first use learns the modes."""
 
     def forecast(self, X: pd.DataFrame, confidence: float = 0.95) -> Forecast:
         """Forecast a new visit for each row, with intervals that the cohort calibrates.
@@ -53,7 +58,40 @@ class IndividualQuestions(CohortModel[HierarchicalFit]):
         subject = fit.columns.subject if fit.columns.subject in X.columns else None
         visits, covariates = replace(fit.columns, subject=subject, cluster=None).read(X)
         check_row_order(X, y)
-        return Sample(visits, covariates, fit.observe(X, y, self.n_jobs))
+        return fill_gaps(
+            fit, Sample(visits, covariates, fit.observe(X, y, self.n_jobs))
+        )
+
+    def impute(self, X: pd.DataFrame, y: Any) -> Array:
+        """Fill each missing landmark or score, from the visit's others and the subject's.
+
+        Parameters
+        ----------
+        X, y
+            As for `abnormality`, or the fitted ones. NaN marks what is missing.
+
+        Returns
+        -------
+        points : ndarray, shape=[n, *space.shape]
+            ``y`` in its own poses and units. A visit with too few landmarks to be
+            aligned stays as it is, and a warning names it.
+        """
+        sample = self._read_every_row(X, y)
+        seen = sample.observations
+        points = Rows(seen.array, np.arange(len(seen))).read().copy()
+        if seen.gaps is not None and seen.is_unusable.any():
+            lost = seen.gaps.rows[~seen.gaps.is_usable]
+            if not seen.geometry.takes_raw_shapes:
+                points[lost] = self.predict(X.iloc[lost])
+                return points
+            points[lost] = seen.gaps.points[~seen.gaps.is_usable]
+            warnings.warn(
+                "Some visits have too few landmarks to be aligned, and stay unfilled: "
+                f"{enumerate_some(map(sample.visits.describe, lost))}.",
+                SuspectVisitWarning,
+                stacklevel=2,
+            )
+        return points
 
     def abnormality(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Tell how unusual each visit is, among subjects left out of the fit.

@@ -14,6 +14,7 @@ from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._checks import check_choice, check_count
 from geomstats_hgpm._text import enumerate_some, quote
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import SIZE, Columns
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
@@ -40,6 +41,7 @@ from geomstats_hgpm.learning.hierarchical.subjects import (
 )
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.learning.hierarchical.two_stage import Solution, fit_two_stage
+from geomstats_hgpm.numerics.robust import LOSSES, Reweighted, minimize_huber
 from geomstats_hgpm.numerics.stacks import stacked
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ def check_parameters(
 ) -> None:
     """Refuse parameters that contradict each other, the space or the table."""
     check_choice("method", model.method, ("auto", "two-stage", "mixed"))
+    check_choice("loss", model.loss, LOSSES)
     if model.n_modes != "auto":
         check_count("n_modes, unless 'auto',", model.n_modes, least=0)
     columns, has_sizes = model.columns, geometry_of(model.space).takes_raw_shapes
@@ -145,6 +148,33 @@ def _solve(
     return "mixed", design, fit_mixed(trajectories, profiles, roots, design.n_offsets)
 
 
+def _reweight(
+    method: str,
+    visits: Visits,
+    trajectories: Trajectories,
+    design: CohortDesign,
+    covariates: pd.DataFrame,
+    first: Solution,
+) -> Reweighted[Solution]:
+    """Go on from the least-squares solution to that of Huber's loss."""
+
+    def solve(weights: Array) -> tuple[Solution, Array]:
+        found = first
+        if weights.min() < 1:
+            found = _solve(
+                method, visits, trajectories.weighted(weights), design, covariates
+            )[2]
+        return found, found.squared_dist
+
+    robust = minimize_huber(
+        solve, len(visits.codes), trajectories.geometry.observed_dim
+    )
+    converged = robust.converged and robust.fit.converged
+    return replace(
+        robust, fit=replace(robust.fit, totals=first.totals, converged=converged)
+    )
+
+
 def _find_span(visits: Visits, design: CohortDesign, found: Solution) -> TimeSpan:
     times, projected = visits.times, found.projected
     if _is_balanced(visits):
@@ -183,7 +213,7 @@ def _fit_on(
     space: Manifold,
     sample: Sample,
     without: Hashable = None,
-) -> tuple[HierarchicalFit, Solution]:
+) -> HierarchicalFit:
     visits, covariates = sample.visits, sample.covariates
     design = CohortDesign.learn(
         model, visits.times, covariates, sample.visit_covariates, without
@@ -192,6 +222,11 @@ def _fit_on(
     method, design, found = _solve(
         model.method, visits, trajectories, design, covariates
     )
+    radius = None
+    if model.loss == "huber":
+        robust = _reweight(method, visits, trajectories, design, covariates, found)
+        found, radius = robust.fit, robust.radius
+        trajectories = trajectories.weighted(robust.weights)
     cohort = LinearizedCohort(
         trajectories, design.profiles(covariates), found, visits.codes, visits.times
     )
@@ -205,7 +240,7 @@ def _fit_on(
         anchors = found.variances.cluster_anchors(found.projected)
         clusters = KnownClusters(visits.unit_labels, *anchors)
         shared = clusters.anchors[trajectories.clusters]
-    fit = HierarchicalFit(
+    return HierarchicalFit(
         space=space,
         columns=model.columns,
         y_columns=sample.y_columns,
@@ -234,15 +269,15 @@ def _fit_on(
         norms=Deferred.of(
             partial(learn_norms, finder, geometry, found.population.base)
         ),
+        huber_radius=radius,
         clusters=clusters,
         n_clusters=0 if clusters is None else len(clusters.labels),
     )
-    return fit, found
 
 
 def fit_hierarchy(
     model: "HierarchicalGeodesicPolynomialModel", sample: Sample
-) -> tuple[HierarchicalFit, list[Solution]]:
+) -> HierarchicalFit:
     """Fit a sample as a model's parameters ask.
 
     Parameters
@@ -253,26 +288,23 @@ def fit_hierarchy(
     Returns
     -------
     fit : HierarchicalFit
-    solutions : list of Solution
-        What the solver ended with: for the points, then for their sizes.
     """
     check_parameters(model, sample.visits)
-    fit, solution = _fit_on(model, model.space, sample)
+    fit = _fit_on(model, model.space, sample)
     if fit.design.dropped:
         warnings.warn(unidentified_slopes(fit), stacklevel=4)
     is_allometric = measures_size(fit.columns, sample.visits)
     if not (model.include_size or is_allometric):
-        return fit, [solution]
-    size, size_solution = _fit_on(
+        return fit
+    size = _fit_on(
         copy.copy(model).set_params(n_modes=0),
         Euclidean(1),
         sample.of_sizes(),
         SIZE if is_allometric else None,
     )
-    fit = replace(
+    return replace(
         fit,
         span=fit.span and size.span and fit.span & size.span,
         size=size if model.include_size else None,
         expected_size=size if is_allometric else None,
     )
-    return fit, [solution, size_solution]

@@ -7,7 +7,7 @@ time and memory are linear in the landmarks.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from geomstats_hgpm.learning.hierarchical.covariance import (
     ProjectedResiduals,
 )
 from geomstats_hgpm.numerics.stacks import transposed
+
+_TEMPERING = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,16 @@ class ModalCovariance:
         """The covariance of an unseen subject's offsets, summed over all directions."""
         own = np.einsum("kpb,kqb->pq", self.modes, self.modes)
         return own + self.dim * self.factor @ self.factor.T
+
+    def tempered(self) -> "ModalCovariance":
+        """Move some of the modes' variance to the remainder, for judging new subjects.
+
+        Modes from a finite cohort tie the anchor to the change more tightly than is true.
+        """
+        moved = np.einsum("kpb,kqb->pq", self.modes, self.modes) * _TEMPERING / self.dim
+        values, vectors = np.linalg.eigh(self.factor @ self.factor.T + moved)
+        factor = vectors * np.sqrt(values.clip(0)) @ vectors.T
+        return replace(self, modes=np.sqrt(1 - _TEMPERING) * self.modes, factor=factor)
 
     def _conditioned(self, projected: ProjectedResiduals) -> Iterator[_Conditioned]:
         """Yield the subjects, a block at a time."""

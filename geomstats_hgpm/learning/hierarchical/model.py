@@ -8,7 +8,10 @@ where the anchor ``f`` is a geodesic polynomial in ``η`` about a base point ``�
 each ``g_p`` is a polynomial in ``η`` at ``β_0``, transported to ``f(η)``.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+import copy
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +21,15 @@ from geomstats.geometry.manifold import Manifold
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import SIZE, Columns
+from geomstats_hgpm.data.observations import Observations, observe
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
+from geomstats_hgpm.design.interactions import read_interactions
+from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
+from geomstats_hgpm.learning.hierarchical.imputation import fill_gaps
 from geomstats_hgpm.learning.hierarchical.individual import IndividualQuestions
 from geomstats_hgpm.learning.hierarchical.methods import (
     check_parameters,
@@ -32,6 +39,8 @@ from geomstats_hgpm.learning.hierarchical.methods import (
 from geomstats_hgpm.learning.hierarchical.results import HierarchicalResults, summarize
 from geomstats_hgpm.learning.scoring import explained, total_squares
 from geomstats_hgpm.summary import Summary
+
+_N_FILLS = 4
 
 
 @saved_as("HierarchicalGeodesicPolynomialModel")
@@ -99,6 +108,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         Modes of variation between subjects, for `personalize`, `forecast`,
         `abnormality` and `sample`. "auto" chooses by leaving subjects out, and 0 is
         isotropic. They do not change the population, and are learned when first needed.
+    loss : {"squared", "huber"}
+        Of each visit's distance to its subject's trajectory. Huber's suits heavy tails.
 
     Attributes
     ----------
@@ -158,6 +169,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         cluster: Hashable = None,
         suspects: str = "exclude",
         n_modes: int | str = "auto",
+        loss: str = "squared",
     ) -> None:
         self.space = space
         self.degree = degree
@@ -185,6 +197,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         self.cluster = cluster
         self.suspects = suspects
         self.n_modes = n_modes
+        self.loss = loss
 
     @property
     def columns(self) -> Columns:
@@ -197,6 +210,14 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
             self.covariate_visit,
             tuple(as_names(self.visit_covariates)),
             self.cluster,
+        )
+
+    def _observe(
+        self, y: Any, describe: Callable[[int], str], n_rows: int
+    ) -> Observations:
+        geometry = geometry_of(self.space)
+        return observe(
+            geometry, y, describe, None, n_rows, self.n_jobs, takes_gaps=True
         )
 
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
@@ -213,7 +234,8 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
             A row for each observation, with the subject, time and covariate columns.
         y : array-like, shape=[n, *space.shape]
             A point for each row; raw coordinates for this package's shape spaces. It
-            may be memory-mapped, a Zarr array or a lazily read cohort.
+            may be memory-mapped, a Zarr array or a lazily read cohort. NaN marks a
+            missing landmark or score.
 
         Returns
         -------
@@ -234,7 +256,58 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         -------
         fit : HierarchicalFit
         """
-        return fit_hierarchy(self, sample)[0]
+        return fit_hierarchy(self, self.complete(sample))
+
+    def complete(
+        self, sample: Sample, without: Iterable[Hashable] | None = None
+    ) -> Sample:
+        """Fill a cohort's missing landmarks and scores, by fitting and imputing in turn.
+
+        Parameters
+        ----------
+        sample : Sample
+            What `read` returned.
+        without : set of str
+            Fill as if the product of these covariates had no effect, or time if there
+            are none. A test needs this, or the filled values would repeat its estimate.
+
+        Returns
+        -------
+        sample : Sample
+            With no gaps left.
+        """
+        if sample.observations.gaps is None:
+            return sample
+        model = copy.copy(self).set_params(
+            method="mixed", include_size=False, n_modes="auto", loss="squared"
+        )
+        if without is not None:
+            model.set_params(**model._parameters_without(frozenset(without)))
+        with warnings.catch_warnings():
+            # The fit to the filled cohort gives these again, if they still hold.
+            warnings.simplefilter("ignore", UserWarning)
+            for _ in range(_N_FILLS):
+                sample = fill_gaps(fit_hierarchy(model, sample), sample, realign=True)
+        return replace(sample, observations=replace(sample.observations, gaps=None))
+
+    def _parameters_without(self, factors: frozenset[Hashable]) -> dict[str, Any]:
+        columns = self.columns
+        names = [*columns.covariates, *columns.visit_covariates]
+        interactions = [
+            (*each.names, *["time"][: each.with_time])
+            for each in read_interactions(self.interactions, names, self.time)
+            if not (factors <= each.factors if factors else each.with_time)
+        ]
+        changes: dict[str, Any] = {"interactions": interactions}
+        if not factors:
+            changes |= {"degree": 0, "time_basis": "polynomial", "period": None}
+        elif len(factors) == 1:
+            for key in ("covariates", "tangent_covariates", "visit_covariates"):
+                if (listed := getattr(self, key)) is not None:
+                    changes[key] = [
+                        name for name in as_names(listed) if name not in factors
+                    ]
+        return changes
 
     @property
     def size_model_(self) -> "HierarchicalGeodesicPolynomialModel | None":
@@ -257,7 +330,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         Returns
         -------
         distances : ndarray, shape=[n]
-            Geodesic distances.
+            Geodesic distances, over the landmarks or scores that are present.
         """
         fit = self._fitted()
         return np.sqrt(fit.squared_dist(X, fit.observe(X, y, self.n_jobs), level))
@@ -277,7 +350,7 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
         """
         sample = self.read_later(X, y)
         seen = sample.observations
-        residual = self.fit_.squared_dist(X.iloc[sample.rows], seen, level).sum()
+        residual = np.nansum(self.fit_.squared_dist(X.iloc[sample.rows], seen, level))
         return float(explained(residual, *total_squares(seen)))
 
     def summary(self) -> Summary:
@@ -289,3 +362,21 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
             Prints as text or HTML.
         """
         return summarize(self._fitted(), self.time_basis)
+
+
+def fill_cohort(sample: Sample) -> Sample:
+    """Fill the missing landmarks of a cohort that another model is to fit.
+
+    Parameters
+    ----------
+    sample : Sample
+
+    Returns
+    -------
+    sample : Sample
+        Filled from a quadratic in time with no covariates, so that no effect of theirs
+        is made up.
+    """
+    degree = min(2, len(np.unique(sample.visits.times)) - 1)
+    space = sample.observations.geometry.space
+    return HierarchicalGeodesicPolynomialModel(space, degree).complete(sample)

@@ -25,16 +25,21 @@ _LEAST_REMAINDER = 1e-4
 class Modes:
     """The covariance with modes, and how much each one matters."""
 
-    covariance: ModalCovariance
+    estimate: ModalCovariance
     shares: Array
     """Of the variance between the subjects' trajectories, over the visits' times."""
     are_of_noise: bool
     """Whether each subject was seen once, so that its variation is its residual."""
 
     @property
+    def covariance(self) -> ModalCovariance:
+        """The covariance by which a subject's visits are judged."""
+        return self.estimate.tempered()
+
+    @property
     def vectors(self) -> Array:
         """The offsets of a subject one SD along each mode, as coordinates."""
-        covariance = self.covariance
+        covariance = self.estimate
         if not self.are_of_noise:
             return covariance.modes @ covariance.basis
         vectors = np.zeros(
@@ -103,6 +108,9 @@ class ModeFinder:
         components, along = self._of_subjects
         axes = components.axes(len(along), without_fold)
         total = dim * self._norm @ variances.covariance @ self._norm
+        # Expected offsets are shorter than true ones, by what shrinkage took.
+        squares = np.sum(components.vectors**2) / len(components.vectors) + 1e-290
+        along = along / squares * np.trace(total)
         modes = (
             np.sqrt(_beyond_remainder(axes, along, total, dim))[:, None, None] * axes
         )

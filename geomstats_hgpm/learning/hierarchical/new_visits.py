@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import find_labels
 from geomstats_hgpm.learning.hierarchical.covariance import ProjectedResiduals
-from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.learning.hierarchical.mixed import no_offsets, visit_residuals
 from geomstats_hgpm.learning.hierarchical.population import Profiles
 from geomstats_hgpm.learning.hierarchical.subjects import Histories
 from geomstats_hgpm.numerics.stacks import transposed
+
+if TYPE_CHECKING:
+    from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 
 _BLOCK_SIZE = 2**19
 
@@ -37,7 +40,7 @@ class NewVisits:
 
     @classmethod
     def in_blocks(
-        cls, fit: HierarchicalFit, sample: Sample, subjects: Array = None
+        cls, fit: "HierarchicalFit", sample: Sample, subjects: Array = None
     ) -> Iterator["NewVisits"]:
         """Measure all of a sample's subjects, or those of a mask, some at a time."""
         visits, geometry = sample.visits, fit.geometry
@@ -95,13 +98,13 @@ class NewVisits:
             )
         return sums[0], sums[1]
 
-    def earlier(self) -> ProjectedResiduals:
-        """Return, for each row, what its subject's earlier visits say."""
+    def earlier(self, is_trusted: Array) -> ProjectedResiduals:
+        """Return, for each row, what its subject's earlier trusted visits say."""
         is_new = np.diff(self.codes, prepend=-1) != 0
         is_new |= np.diff(self.times, prepend=self.times[0]) != 0
         stop = np.flatnonzero(is_new)[np.cumsum(is_new) - 1]
         start = np.searchsorted(self.codes, self.codes)
-        sums = self._summed(start, stop, np.ones(len(stop)))
+        sums = self._summed(start, stop, is_trusted)
         return ProjectedResiduals.of_sums(*sums, self.known.dim)
 
     def others(self, is_trusted: Array) -> ProjectedResiduals:

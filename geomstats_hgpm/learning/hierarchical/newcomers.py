@@ -24,6 +24,7 @@ from geomstats_hgpm.learning.hierarchical.subjects import (
 )
 from geomstats_hgpm.learning.hierarchical.trajectories import Trajectories
 from geomstats_hgpm.numerics.least_squares import Regressions
+from geomstats_hgpm.numerics.robust import minimize_huber
 
 if TYPE_CHECKING:
     from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
@@ -61,9 +62,9 @@ def _fit_subjects(
                 fit, profiles[group], found.polynomial
             )
         else:
-            covariance: Covariance = fit.covariance
-            if covariance is fit.variances:
-                covariance = replace(fit.variances, cluster=cluster_variances)
+            covariance: Covariance = replace(fit.variances, cluster=cluster_variances)
+            if modes := fit.found_modes:
+                covariance = modes.covariance
             found, projected = shrink_subjects(
                 some, profiles[group], fit.population, covariance, expected[group]
             )
@@ -111,9 +112,17 @@ def add_subjects(
     if clusters is not None:
         anchors, doubt = clusters.of(visits.unit_labels, fit.variances.cluster)
         expected[:, 0] = shared = anchors[trajectories.clusters]
-    found, projected = _fit_subjects(
-        fit, trajectories, visits.codes, profiles, expected, doubt
-    )
+
+    def solve(weights: Array) -> tuple[tuple[Regressions, ProjectedResiduals], Array]:
+        some = trajectories.weighted(weights)
+        both = _fit_subjects(fit, some, visits.codes, profiles, expected, doubt)
+        return both, both[0].squared_dist
+
+    n_rows, dim = len(visits.codes), fit.geometry.observed_dim
+    robust = minimize_huber(solve, n_rows, dim, fit.huber_radius or np.inf)
+    found, projected = robust.fit
+    if robust.weights.min() < 1:
+        found = replace(found, total=trajectories.without_terms().fit_each().total)
     if clusters is not None:
         seen = KnownClusters(
             visits.unit_labels, *fit.variances.cluster_anchors(projected)
@@ -130,7 +139,7 @@ def add_subjects(
         and fit.histories.updated(Histories.of(visits, projected, profiles, shared)),
         clusters=clusters,
     )
-    return fit, bool(found.converged.all())
+    return fit, bool(found.converged.all() and robust.converged)
 
 
 def draw(
@@ -164,5 +173,8 @@ def draw(
     def directions(shape: tuple[int, ...]) -> Array:
         return geometry.coordinates(geometry.random_tangent(base, shape, rng), base)
 
-    offsets, noise = fit.covariance.draw(directions, rng, units, len(visits.codes))
+    covariance: Covariance = (
+        modes.estimate if (modes := fit.found_modes) else fit.variances
+    )
+    offsets, noise = covariance.draw(directions, rng, units, len(visits.codes))
     return offsets[rank], geometry.from_coordinates(noise[visits.rank_rows(rank)], base)

@@ -115,7 +115,9 @@ class _Fold:
         step = stacked(cohort.variances.weights(others, inverse)).T @ stacked(
             others.response
         )
-        return cls(is_held, finder.covariance(fold), loadings[is_held] @ step)
+        return cls(
+            is_held, finder.covariance(fold).tempered(), loadings[is_held] @ step
+        )
 
     def residuals(self, visits: Residuals) -> tuple[Array, Array, Array]:
         """Return the fold's rows, their subjects' places in it, and their residuals."""

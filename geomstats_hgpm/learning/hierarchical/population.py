@@ -37,7 +37,7 @@ class Profiles:
     def __getitem__(self, subjects: Array) -> "Profiles":
         return Profiles(self.path[subjects], self.tangent[subjects], self.pairs)
 
-    def loadings(self, n_time_terms: int = 0) -> Array:
+    def loadings(self) -> Array:
         """Return each subject's linear map from the population's vectors to its polynomial.
 
         The vectors are in the order of `Population.vectors`.

@@ -141,6 +141,8 @@ def summarize(fit: HierarchicalFit, time_basis: str) -> Summary:
     }
     if len(fit.excluded):
         facts["Visits left out"] = len(fit.excluded)
+    if fit.huber_radius is not None:
+        facts["Loss"] = f"Huber's, linear beyond a distance of {fit.huber_radius:.4g}"
     if fit.y_columns:
         facts["Scores"] = enumerate_some(map(str, fit.y_columns), limit=12)
     if fit.columns.time is None:
