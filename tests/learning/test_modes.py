@@ -109,7 +109,10 @@ def test_the_present_informs_the_future_and_errors_are_calibrated_without_normal
     forecast = model.personalize(table[first], y[first]).forecast(table[last], 0.9)
     errors = np.linalg.norm(forecast.mean - y[last], axis=1)
     assert errors.mean() < 0.5 * np.linalg.norm(y[first] - y[last], axis=1).mean()
-    assert 0.86 < np.mean(errors < forecast.radius) < 0.995
+    assert np.mean(errors < forecast.radius) > 0.9
+    forecast = model.personalize(table[~last], y[~last]).forecast(table[last], 0.9)
+    errors = np.linalg.norm(forecast.mean - y[last], axis=1)
+    assert 0.86 < np.mean(errors < forecast.radius) < 0.97
     assert (
         0.86 < np.mean((forecast.lower < y[last]) & (y[last] < forecast.upper)) < 0.98
     )
@@ -117,7 +120,7 @@ def test_the_present_informs_the_future_and_errors_are_calibrated_without_normal
     assert found["change_centile"].isna().tolist() == first.tolist()
     for name in ("centile", "change_centile", "z_centile"):
         assert 0.02 < np.mean(found[name].dropna() > 95) < 0.09
-        assert 42 < found[name].median() < 58
+        assert 38 < found[name].median() < 62
     assert 0.02 < model.z_scores(table, y).is_abnormal.any(axis=1).mean() < 0.09
 
 

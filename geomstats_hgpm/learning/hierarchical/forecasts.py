@@ -18,7 +18,7 @@ _N_PROBES = 16
 def _expected(fit: HierarchicalFit, rows: LookUp) -> tuple[Array, Array]:
     """Return each row's most likely point, and the root mean square distance from it."""
     individuals, known = fit.individuals(), rows.is_known
-    covariance, terms = individuals.modes.covariance, fit.visit_terms(rows)
+    covariance, terms = individuals.modes.estimate, fit.visit_terms(rows)
     own_terms = np.column_stack([np.ones(len(terms)), terms])
     scales = root_mean_square(
         covariance.total_spread, covariance.total_noise, own_terms
@@ -26,12 +26,13 @@ def _expected(fit: HierarchicalFit, rows: LookUp) -> tuple[Array, Array]:
     polynomials, codes = fit.polynomials(rows)
     if known.any():
         histories = individuals.histories.take(np.unique(rows.codes[known]))
-        posterior = covariance.posterior(histories.projected(covariance.dim, True))
+        projected = histories.projected(covariance.dim, about_clusters=True)
+        posterior = covariance.posterior(projected)
         spread = posterior.spread[codes[known]]
         scales[known] = root_mean_square(spread, posterior.noise, own_terms[known])
         # The stored polynomials are these already, unless they are own fits or isotropic.
         if fit.method == "two-stage" or not covariance.is_isotropic:
-            offsets = posterior.mean
+            offsets = individuals.modes.covariance.shrink(projected)
             offsets[:, 0] += histories.cluster_anchors
             profiles = histories.profiles(fit.design)
             own = polynomials_of(fit.geometry, fit.population, profiles, offsets)
@@ -68,7 +69,7 @@ def _bounds(fit: HierarchicalFit, mean: Array, down: Array, up: Array) -> list[A
 
 def _forecast_points(fit: HierarchicalFit, rows: LookUp, tail: float) -> Forecast:
     (mean, scales), individuals = _expected(fit, rows), fit.individuals()
-    norms, size = fit.calibration(), individuals.modes.covariance.basis.shape[1]
+    norms, size = fit.calibration(), individuals.modes.estimate.basis.shape[1]
     if norms is None:
         count = max(fit.n_subjects, 2)
         multiple = -stdtrit(count - 1, tail / 2) * np.sqrt(1 + 1 / count)

@@ -21,7 +21,8 @@ from geomstats_hgpm.learning.hierarchical.covariance import (
 )
 from geomstats_hgpm.numerics.stacks import transposed
 
-_TEMPERING = 1 / 3
+# The remainder gains this multiple of itself, but no more than this share of the modes.
+_TEMPERING, _MOST_MOVED = 2.0, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -143,10 +144,14 @@ class ModalCovariance:
 
         Modes from a finite cohort tie the anchor to the change more tightly than is true.
         """
-        moved = np.einsum("kpb,kqb->pq", self.modes, self.modes) * _TEMPERING / self.dim
-        values, vectors = np.linalg.eigh(self.factor @ self.factor.T + moved)
+        own = np.einsum("kpb,kqb->pq", self.modes, self.modes) / self.dim
+        remainder = self.factor @ self.factor.T
+        share = min(
+            _MOST_MOVED, _TEMPERING * np.trace(remainder) / (np.trace(own) + 1e-290)
+        )
+        values, vectors = np.linalg.eigh(remainder + share * own)
         factor = vectors * np.sqrt(values.clip(0)) @ vectors.T
-        return replace(self, modes=np.sqrt(1 - _TEMPERING) * self.modes, factor=factor)
+        return replace(self, modes=np.sqrt(1 - share) * self.modes, factor=factor)
 
     def _conditioned(self, projected: ProjectedResiduals) -> Iterator[_Conditioned]:
         """Yield the subjects, a block at a time."""

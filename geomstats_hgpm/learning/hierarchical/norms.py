@@ -100,7 +100,7 @@ class _Fold:
     """What the other subjects teach."""
 
     is_held: Array
-    covariance: ModalCovariance
+    estimate: ModalCovariance
     shifts: Array
     """How their population's polynomial differs from the cohort's, for each held subject."""
 
@@ -115,9 +115,7 @@ class _Fold:
         step = stacked(cohort.variances.weights(others, inverse)).T @ stacked(
             others.response
         )
-        return cls(
-            is_held, finder.covariance(fold).tempered(), loadings[is_held] @ step
-        )
+        return cls(is_held, finder.covariance(fold), loadings[is_held] @ step)
 
     def residuals(self, visits: Residuals) -> tuple[Array, Array, Array]:
         """Return the fold's rows, their subjects' places in it, and their residuals."""
@@ -144,18 +142,18 @@ def _backtest(
     histories = cohort.history(test.history) if len(test.history) else None
     for fold in folds:
         rows, places, residuals = fold.residuals(targets)
-        covariance, terms = fold.covariance, targets.terms[rows]
-        spread = covariance.total_spread
+        covariance, terms = fold.estimate.tempered(), targets.terms[rows]
+        spread = fold.estimate.total_spread
         if histories is not None and len(rows):
             history = fold.history(histories).take(places)
             distances[rows] = mahalanobis(
                 covariance, history.dim, terms, residuals, history
             )
-            posterior = covariance.posterior(history)
-            spread = posterior.spread
-            residuals -= np.einsum(
-                "np,npd->nd", terms[:, : len(spread[0])], posterior.mean
+            spread, offsets = (
+                fold.estimate.posterior(history).spread,
+                covariance.shrink(history),
             )
+            residuals -= np.einsum("np,npd->nd", terms[:, : len(spread[0])], offsets)
         scales = root_mean_square(spread, covariance.total_noise, terms)
         errors[rows] = residuals / scales[:, None]
     return errors, distances
@@ -187,7 +185,7 @@ def _abnormality(
     for fold in folds:
         rows, _, residuals = fold.residuals(visits)
         if len(rows):
-            covariance, terms = fold.covariance, visits.terms[rows]
+            covariance, terms = fold.estimate.tempered(), visits.terms[rows]
             distances.append(mahalanobis(covariance, covariance.dim, terms, residuals))
             scales = root_mean_square(
                 covariance.total_spread, covariance.total_noise, terms
