@@ -16,6 +16,7 @@ _HOMES = {
     "ExtrapolationWarning": "design.extrapolation",
     "SuspectShapeWarning": "data.screening",
     "SuspectVisitWarning": "data.screening",
+    "Forecast": "learning.calibration",
     "resample_trajectories": "data.preprocessing",
     "to_phase": "data.preprocessing",
     "bootstrap": "inference",

@@ -176,7 +176,7 @@ def make_ventricles(
     build = np.exp(0.08 * rng.standard_normal(n_subjects))
     sizes = anatomy.size * build[codes] * _relative_size(table)
     points = _pose(sizes[:, None] * coordinates, basis, codes, noise, rng)
-    return SimulatedCohort(table, points, anatomy.faces, truth=truth)
+    return SimulatedCohort(table, points, anatomy.faces, truth=truth, length_unit="mm")
 
 
 def _check_count(name: str, count: Any, least: int) -> None:
