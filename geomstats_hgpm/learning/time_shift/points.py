@@ -1,7 +1,9 @@
 """The time-shift model's population where the points lie on any other manifold."""
 
+import abc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 from geomstats.geometry.manifold import Manifold
@@ -11,15 +13,11 @@ from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import Observations, observe
 from geomstats_hgpm.data.sample import Sample
-from geomstats_hgpm.geometry.charts import Chart
+from geomstats_hgpm.geometry.charts import Chart, LineChart
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning.scoring import r_squared
-from geomstats_hgpm.learning.time_shift.curved import (
-    FermiCoordinates,
-    fit_points,
-    infer_points,
-)
+from geomstats_hgpm.learning.time_shift.curved import FermiCoordinates, Unrolling, fit_points, infer_points, roll
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive
 from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.panel import Panel
@@ -28,6 +26,7 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     PACE,
     Effects,
     Parameters,
+    Structure,
 )
 from geomstats_hgpm.learning.time_shift.population import (
     Description,
@@ -42,74 +41,89 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     sample_effects,
 )
 from geomstats_hgpm.learning.time_shift.subjects import Queries
-from geomstats_hgpm.learning.time_shift.unrolled import LINE
-from geomstats_hgpm.numerics.ppca import LEAST_VARIANCE, variance_errors
+from geomstats_hgpm.learning.time_shift.line import LINE, Line, on_axes
+from geomstats_hgpm.learning.time_shift.flat import FlatModel
+from geomstats_hgpm.learning.time_shift.subspace import Subspace
+from geomstats_hgpm.learning.time_shift.milestones import peak, stage_grid
+from geomstats_hgpm.numerics.least_squares import frechet_mean
+from geomstats_hgpm.numerics.ppca import LEAST_VARIANCE, Sources, variance_errors
 
 N_DRAWS = 1000
 """The size of a row's posterior sample."""
 
 
+_STRATA = (np.arange(N_DRAWS) + 0.5) / N_DRAWS
+
+
 def fit_point_population(problem: Problem, earlier: Population | None) -> Solution:
-    """Fit the points, from an earlier fit if one is given."""
+    """Fit the points, from an earlier fit if it has the same kind of curve and sources."""
     geometry, seen = geometry_of(problem.space), problem.sample.observations
-    p0, start = None, None
-    structure = problem.structure
-    on_sources = structure.labels["covariate_effects"][structure.sources]
-    if (
-        not structure.curve.is_geodesic
-        or (on_sources != "").any()
-        or (structure.correlated and structure.n_sources)
-    ):
-        raise ValueError(
-            "On a curved space, only a geodesic with independent sources is fitted."
-        )
-    if isinstance(earlier, PointPopulation):
+    structure, search, image = problem.structure, problem.search, geometry.image
+    if isinstance(earlier, _OnManifold):
         seen = replace(seen, reference=earlier.reference)
-        start = earlier.fermi.mapped(geometry.polynomial_to_image), earlier.params
+    points, model = seen.take(), None
     if problem.p0 is not None:
-        p0 = geometry.to_image(_one_point(geometry, problem.p0, "p0", seen.reference))
-    points = seen.take()
-    fermi, optimum, panel, posterior = fit_points(
-        geometry.image,
-        geometry.to_image(points),
-        problem.panel,
-        p0,
-        problem.structure,
-        problem.search,
-        start,
+        base = geometry.to_image(_one_point(geometry, problem.p0, "p0", seen.reference))
+    elif isinstance(earlier, _OnManifold) and earlier.can_start(structure):
+        base, model = earlier.flat_model()
+    else:
+        base = frechet_mean(image, geometry.to_image(points))
+    unrolling = Unrolling(image, geometry.to_image(points), base)
+    data = unrolling.logarithms(problem.panel, problem.sample.visits.describe)
+    if model is None:
+        model = (Line if _is_separable(structure) else Subspace).start(data, structure, search)
+    else:
+        model = _restated(model, structure, problem.panel)
+
+    found = fit_points(unrolling, data, model, search)
+    fermi = roll(image, base, found.model).mapped(geometry.polynomial_from_image)
+    population: Population = SubspacePopulation(
+        problem.space, found.model.params, fermi, seen.reference
     )
-    params, fermi = optimum.params, fermi.mapped(geometry.polynomial_from_image)
-    errors = variance_errors(
-        fermi.variances, posterior.mean.sources, posterior.std.sources
-    )
-    population = PointPopulation(problem.space, params, fermi, seen.reference, errors)
+    if isinstance(line := found.model, Line):
+        variances, posterior = line.sources.variances, found.posterior
+        errors = variance_errors(variances, posterior.mean.sources, posterior.std.sources)
+        fermi = replace(fermi, variances=variances)
+        population = PointPopulation(problem.space, line.params, fermi, seen.reference, errors)
     squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
     checksum = problem.sample.visits.checksum(squares.sum(axis=1))
-    return Solution(population, optimum, panel, posterior, checksum)
+    return Solution(population, found.optimum, found.panel, found.posterior, checksum)
 
 
-@saved_as("population of points")
+def _is_separable(structure: Structure) -> bool:
+    """Tell whether the likelihood splits into parts along and across a geodesic."""
+    on_sources = structure.labels["covariate_effects"][structure.sources]
+    are_coupled = structure.correlated and structure.n_sources > 0
+    return structure.curve.is_geodesic and not (are_coupled or (on_sources != "").any())
+
+
+def _restated(model: Line | Subspace, structure: Structure, panel: Panel) -> Line | Subspace:
+    """Give an earlier model the new one's covariates and knots."""
+    own = model.params.structure
+    structure = replace(structure, score_names=own.score_names, n_sources=own.n_sources)
+    scores = model.params.along(panel.times - model.params.t0).T
+    default = moment_start(LineChart(scores.shape[1]), replace(panel, scores=scores), structure)
+    return replace(model, params=restated(model.params, default, panel))
+
+
 @dataclass(frozen=True)
-class PointPopulation:
+class _OnManifold(abc.ABC):
     """A fitted population on a manifold, with isotropic noise.
 
     Attributes
     ----------
     space : Manifold
     params : Parameters
-        Of the arc length along the geodesic.
+        Of some coordinates along the axes.
     fermi : FermiCoordinates
     reference : array or None
         The shape to which raw shapes are aligned.
-    variance_errors : array, shape=[n_sources]
-        Standard errors of the sources' variances.
     """
 
     space: Manifold
     params: Parameters
     fermi: FermiCoordinates
     reference: Array
-    variance_errors: Array
 
     @property
     def geometry(self) -> Geometry:
@@ -118,8 +132,81 @@ class PointPopulation:
 
     @property
     def chart(self) -> Chart:
-        """The chart of the arc length."""
-        return LINE
+        """The chart of the coordinates."""
+        return LineChart(len(self.params.position))
+
+    @abc.abstractmethod
+    def _flat(self, axes: Array) -> Line | Subspace:
+        """Return the population in flat coordinates at its base, given its axes there."""
+
+    @abc.abstractmethod
+    def can_start(self, structure: Structure) -> bool:
+        """Tell whether a fit of this structure has the same axes."""
+
+    def flat_model(self) -> tuple[Array, Line | Subspace]:
+        """Return the base, and the population in flat coordinates there, in the image."""
+        image = self.geometry.image
+        fermi = self.fermi.mapped(self.geometry.polynomial_to_image)
+        return fermi.base, self._flat(image.coordinates(fermi.axes, fermi.base))
+
+    def shaped(self, points: Array) -> Array:
+        """Return the points as they are."""
+        return points
+
+    def observe(
+        self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
+    ) -> Observations:
+        """Check later points, and align them as the fitted ones were."""
+        return observe(self.geometry, y, describe, self.reference, n_rows)
+
+    def infer(
+        self, sample: Sample, panel: Panel, search: Search
+    ) -> tuple[Panel, Posterior, bool]:
+        """Return new subjects' visits and posteriors, and whether they converged."""
+        geometry, (base, model) = self.geometry, self.flat_model()
+        points = geometry.to_image(sample.observations.take())
+        unrolling = Unrolling(geometry.image, points, base)
+        data = unrolling.logarithms(panel, sample.visits.describe)
+        return infer_points(unrolling, data, model, search)
+
+    def add_noise(self, points: Array, rng: np.random.Generator) -> Array:
+        """Return an observation of each of n points."""
+        geometry, base = self.geometry, self.fermi.base
+        noise = geometry.random_tangent(base, points.shape[:1], rng)
+        noise = geometry.parallel_transport(noise, base, end_point=points)
+        return geometry.exp(self.params.noise.std[0] * noise, points)
+
+    def place_of(self, score: int | str | None) -> int:
+        """Refuse the name of a score, as there is none."""
+        if score is not None:
+            raise ValueError("score applies only to spaces of scores. Leave it out.")
+        return 0
+
+    def r_squared(self, seen: Observations, predicted: Array) -> float:
+        """Return R² about the Fréchet mean."""
+        return r_squared(seen.geometry, seen.take(), predicted)
+
+
+@saved_as("population of points")
+@dataclass(frozen=True)
+class PointPopulation(_OnManifold):
+    """A geodesic with independent sources. `params` are those of its arc length alone.
+
+    Attributes
+    ----------
+    variance_errors : array, shape=[n_sources]
+        Standard errors of the sources' variances.
+    """
+
+    variance_errors: Array
+
+    def _flat(self, axes: Array) -> Line:
+        sources = Sources(np.zeros_like(axes[0]), axes[1:], self.fermi.variances)
+        return Line(axes[0], sources, self.params)
+
+    def can_start(self, structure: Structure) -> bool:
+        """Tell whether a fit of this structure has the same axes."""
+        return _is_separable(structure) and structure.n_sources == len(self.fermi.variances)
 
     @property
     def description(self) -> Description:
@@ -139,25 +226,6 @@ class PointPopulation:
         has_vanished = variances < 1e3 * LEAST_VARIANCE * self.params.noise.std**2
         return np.where(has_vanished, 0.0, np.sqrt(variances))
 
-    def shaped(self, points: Array) -> Array:
-        """Return the points as they are."""
-        return points
-
-    def observe(
-        self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
-    ) -> Observations:
-        """Check later points, and align them as the fitted ones were."""
-        return observe(self.geometry, y, describe, self.reference, n_rows)
-
-    def infer(
-        self, sample: Sample, panel: Panel, search: Search
-    ) -> tuple[Panel, Posterior, bool]:
-        """Return new subjects' visits and posteriors, and whether they converged."""
-        geometry = self.geometry
-        points = geometry.to_image(sample.observations.take())
-        fermi = self.fermi.mapped(geometry.polynomial_to_image)
-        return infer_points(geometry.image, points, panel, fermi, self.params, search)
-
     def prior(self, covariates: Array) -> tuple[Panel, Posterior]:
         """Return subjects of whom only the covariates are known."""
         panel, timing = prior(self.params, covariates)
@@ -173,21 +241,13 @@ class PointPopulation:
 
     def points(self, progress: Array, effects: Effects) -> Array:
         """Return the noise-free points of n subjects who have made some progress."""
-        along = self.params.position[0] + self.params.along(progress)[0]
         shifts = effects.sources.T * np.sqrt(self.fermi.variances)
-        return self.fermi.points(self.geometry, along, shifts)
-
-    def add_noise(self, points: Array, rng: np.random.Generator) -> Array:
-        """Return an observation of each of n points."""
-        geometry, base = self.geometry, self.fermi.base
-        noise = geometry.random_tangent(base, points.shape[:1], rng)
-        noise = geometry.parallel_transport(noise, base, end_point=points)
-        return geometry.exp(self.params.noise.std[0] * noise, points)
+        fitted = on_axes(self.params, progress, shifts)
+        return self.fermi.points(self.geometry, fitted.along, fitted.shifts)
 
     def posterior_samples(self, queries: Queries) -> Iterator[PosteriorSample]:
         """Yield equally weighted draws, one row at a time."""
         params, posterior = self.params, queries.subjects.posterior
-        strata = (np.arange(N_DRAWS) + 0.5) / N_DRAWS
         equal = np.full((1, N_DRAWS), 1 / N_DRAWS)
         for sample in sample_effects(
             LINE, params, queries.subjects.panel, queries.codes
@@ -197,7 +257,7 @@ class PointPopulation:
                 sample.rows, stages, sample.weight, strict=True
             ):
                 rng, order = np.random.default_rng(0), np.argsort(progress)
-                picked = order[np.searchsorted(np.cumsum(weight[order]), strata)]
+                picked = order[np.searchsorted(np.cumsum(weight[order]), _STRATA)]
                 own = queries.codes[[row]]
                 mean, std = posterior.mean.take(own), posterior.std.take(own)
                 normal = rng.standard_normal((N_DRAWS, len(mean.sources))).T
@@ -205,24 +265,22 @@ class PointPopulation:
                 points = self.points(progress[picked], effects)
                 yield PosteriorSample(np.array([row]), points[None], equal, rng)
 
-    def place_of(self, score: int | str | None) -> int:
-        """Refuse the name of a score, as there is none."""
-        if score is not None:
-            raise ValueError("score applies only to spaces of scores. Leave it out.")
-        return 0
-
     def progress_to(
         self, value: ArrayLike, score: int | str | None
     ) -> Callable[[Effects], Array]:
         """Return what gives the progress at which a subject draws level with a point."""
         self.place_of(score)
-        point = _one_point(self.geometry, value, "value", self.reference)
-        along = self.fermi.stage(self.geometry, point)
+        geometry, along = self.geometry, 0.0
+        point = _one_point(geometry, value, "value", self.reference)
+        for _ in range(50):
+            level = self.fermi.moved(geometry, along * self.fermi.axes[0])
+            ahead = geometry.inner_product(
+                geometry.log(point, level.base), level.axes[0], level.base
+            )
+            along += float(ahead)
+            if abs(ahead) < 1e-10:
+                break
         return lambda _: (along - self.params.position[0]) / self.params.rate[0]
-
-    def r_squared(self, seen: Observations, predicted: Array) -> float:
-        """Return R² about the Fréchet mean."""
-        return r_squared(seen.geometry, seen.take(), predicted)
 
     def quantities(self, params: Parameters) -> list[Quantity]:
         """Return the estimates that are particular to manifolds."""
@@ -234,6 +292,92 @@ class PointPopulation:
             positive(["mean_speed"], speed * np.exp(params.effects_std[PACE] ** 2 / 2)),
             positive(["noise_std"], params.noise.std),
             positive(sources, self._source_std(), errors),
+        ]
+
+
+@saved_as("population of points in a subspace")
+@dataclass(frozen=True)
+class SubspacePopulation(_OnManifold):
+    """Any trajectory and sources. `params` are those of the coordinates on all axes."""
+
+    def _flat(self, axes: Array) -> Subspace:
+        return Subspace(np.zeros_like(axes[0]), axes, self.params)
+
+    def can_start(self, structure: Structure) -> bool:
+        """Tell whether a fit of this structure has the same axes."""
+        own = self.params.structure
+        is_alike = (own.curve.names, own.n_sources) == (structure.curve.names, structure.n_sources)
+        return is_alike and not _is_separable(structure)
+
+    @property
+    def description(self) -> Description:
+        """p0, v0, the noise and the modes."""
+        params = self.params
+        fermi = self.fermi.moved(self.geometry, self.fermi.vectors(params.position))
+        sizes = np.linalg.norm(params.mixing, axis=0)
+        return Description(
+            p0=fermi.base,
+            v0=fermi.vectors(params.rate),
+            noise_std=float(params.noise.std[0]),
+            modes=fermi.vectors((params.mixing / np.where(sizes > 0, sizes, 1.0)).T),
+            source_std=sizes,
+        )
+
+    def prior(self, covariates: Array) -> tuple[Panel, Posterior]:
+        """Return subjects of whom only the covariates are known."""
+        return prior(self.params, covariates)
+
+    def effects(self, covariates: Array, latent: Array) -> Effects:
+        """Return the effects for standard normal variables, shape=[n_effects, n]."""
+        return self.params.effects(covariates, latent)
+
+    def points(self, progress: Array, effects: Effects) -> Array:
+        """Return the noise-free points of n subjects who have made some progress."""
+        params = self.params
+        along, shifts = params.along(progress).T, (params.mixing @ effects.sources).T
+        return self.fermi.points(self.geometry, along + params.position, shifts)
+
+    def posterior_samples(self, queries: Queries) -> Iterator[PosteriorSample]:
+        """Yield equally weighted draws, one row at a time."""
+        params, panel = self.params, queries.subjects.panel
+        equal = np.full((1, N_DRAWS), 1 / N_DRAWS)
+        for sample in sample_effects(self.chart, params, panel, queries.codes):
+            for place, row in enumerate(sample.rows):
+                picked = np.searchsorted(np.cumsum(sample.weight[place]), _STRATA)
+                effects = sample.effects.map(itemgetter((..., place, picked)))
+                points = self.points(params.progress(effects, queries.times[row]), effects)
+                rng = np.random.default_rng(0)
+                yield PosteriorSample(np.array([row]), points[None], equal, rng)
+
+    def progress_to(
+        self, value: ArrayLike, score: int | str | None
+    ) -> Callable[[Effects], Array]:
+        """Return what gives the progress at which the trajectory is nearest to a point."""
+        self.place_of(score)
+        params, geometry = self.params, self.geometry
+        point = _one_point(geometry, value, "value", self.reference)
+        start = self.fermi.base
+        target = geometry.inner_product(self.fermi.axes, geometry.log(point, start), start)
+        if params.curve.is_geodesic:
+            progress = (target - params.position) @ params.rate / (params.rate @ params.rate)
+            return lambda _: progress
+        grid = stage_grid(params, 0)
+        squares = ((params.along(grid).T + params.position - target) ** 2).sum(axis=1)
+        nearest = peak(grid, squares.max() - squares)
+        if np.isnan(nearest) or squares.argmin() in (0, len(grid) - 1):
+            nearest = grid[squares.argmin()]
+        return lambda _: nearest
+
+    def quantities(self, params: Parameters) -> list[Quantity]:
+        """Return the estimates that are particular to manifolds."""
+        structure, speed = params.structure, np.linalg.norm(params.rate, keepdims=True)
+        mean_speed = speed * np.exp(params.effects_std[PACE] ** 2 / 2)
+        sources = structure.std_names[structure.sources]
+        return [
+            positive(["speed"], speed),
+            *[positive(["mean_speed"], mean_speed)] * structure.curve.is_geodesic,
+            positive(["noise_std"], params.noise.std[:1]),
+            positive(sources, np.linalg.norm(params.mixing, axis=0)),
         ]
 
 
