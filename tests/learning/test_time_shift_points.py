@@ -198,7 +198,7 @@ def test_a_subject_that_crosses_the_far_side_of_the_space_is_refused():
     cohort = simulate_points(Hypersphere(2), np.eye(3)[0], 40, source_std=(0.01,))
     times = np.pi / 0.015 + np.array([-40.0, -20.0, 20.0, 40.0, 60.0])
     cohort.points[:5] = Hypersphere(2).metric.exp(np.outer(times, cohort.v0), cohort.p0)
-    with pytest.raises(ValueError, match="rows 1 and 2 lie on the far side"):
+    with pytest.raises(ValueError, match=r"subject 0 .* lies on the far side"):
         TimeShiftModel(Hypersphere(2), suspects="keep").fit(cohort.table, cohort.points)
 
 

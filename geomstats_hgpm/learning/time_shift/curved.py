@@ -16,7 +16,7 @@ from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import Geometry, blocks
 from geomstats_hgpm.learning.time_shift.fitting import Optimum, Search
-from geomstats_hgpm.learning.time_shift.flat import FlatModel, Fitted, Unrolled
+from geomstats_hgpm.learning.time_shift.flat import Fitted, FlatModel, Unrolled
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
 from geomstats_hgpm.numerics.fixed_point import Anderson
@@ -149,7 +149,10 @@ class Unrolling:
         )
         unshifted, count = geometry.exp(residual, foot), len(rows)
         left, sizes, right = np.linalg.svd(fitted.along, full_matrices=False)
-        terms, vectors = (left * sizes)[:, sizes > 1e-9 * sizes[0]], right[sizes > 1e-9 * sizes[0]]
+        terms, vectors = (
+            (left * sizes)[:, sizes > 1e-9 * sizes[0]],
+            right[sizes > 1e-9 * sizes[0]],
+        )
         exact = fit_regressions(
             geometry, terms[None], unshifted[None], np.ones((1, count))
         ).polynomial[0]
@@ -198,7 +201,11 @@ def fit_points(
 
 
 def _alternate(
-    unrolling: Unrolling, data: Unrolled, model: FlatModel, search: Search, is_exact: bool
+    unrolling: Unrolling,
+    data: Unrolled,
+    model: FlatModel,
+    search: Search,
+    is_exact: bool,
 ) -> tuple[FlatFit, Unrolled, Fitted]:
     """Fit and unroll in turn; return the fit, the last unrolling and the fitted visits."""
     fixed_point, n_iter = Anderson(), 0

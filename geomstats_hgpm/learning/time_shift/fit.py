@@ -25,7 +25,6 @@ from geomstats_hgpm.learning.time_shift.estimates import wald_table
 from geomstats_hgpm.learning.time_shift.fitting import (
     Optimum,
     Search,
-    contributions_without,
 )
 from geomstats_hgpm.learning.time_shift.hazards import Hazard
 from geomstats_hgpm.learning.time_shift.panel import Panel
@@ -136,6 +135,8 @@ class TimeShiftFit(CohortFit):
             if name not in ("position", "coefficients", "mixing")
         )
         others -= structure.correlated * math.comb(structure.n_sources + 1, 2)
+        if not self.description.score_names:
+            others -= len(structure.score_names) - 1  # All axes share one noise.
         has_pivot = not is_geodesic and not structure.curve.has_knots
         return int(curve + mixing + others - has_pivot)
 
@@ -305,42 +306,6 @@ class TimeShiftFit(CohortFit):
         effects = replace(self.population.prior(covariates)[1].mean, sources=sources.T)
         points = self.population.points(times - self.params.t0, effects)
         return self.population.shaped(points)
-
-    def scores_without(
-        self, sample: Sample, names: list[str]
-    ) -> tuple[pd.DataFrame, Array]:
-        """Refit with some of the covariates' effects at zero, and differentiate there.
-
-        Parameters
-        ----------
-        sample : Sample
-            The fitted cohort.
-        names : list of str
-            Rows of `estimates`, such as "onset[dose]".
-
-        Returns
-        -------
-        scores : DataFrame
-            Each subject's gradient of its marginal log-likelihood: in the named
-            parameters, then in numbered ones that span all the others that are free.
-        information : ndarray
-            Minus the Hessian, in the same parameters.
-        """
-        panel = panel_of(sample, self.design, self.params.structure.hazard)
-        panel, search = (
-            self.population.infer(sample, panel, self.search)[0],
-            self.search,
-        )
-        if not self.description.score_names:
-            # Most of what fixes the noise lies across the trajectory, outside the panel.
-            search = replace(
-                search, held=tuple(self.params.structure.labels["log_noise"])
-            )
-        scores, information = contributions_without(
-            self.population.chart, panel, self.params, search, names
-        )
-        columns = [*names, *range(scores.shape[1] - len(names))]
-        return pd.DataFrame(scores, sample.visits.labels, columns), information
 
     def likelihood_ratio(self, reduced: "TimeShiftFit") -> LikelihoodRatio:
         """Test this fit against a nested one."""

@@ -35,14 +35,11 @@ class Search:
         Greatest number of steps.
     fixed_position : bool
         Whether p0 stays where it starts.
-    held : tuple of str
-        The labels of further parameters that stay where they start.
     """
 
     tol: float
     max_iter: int
     fixed_position: bool
-    held: tuple[str, ...] = ()
 
 
 @saved_as("time-shift optimum")
@@ -137,7 +134,7 @@ def fit_scores(
     scores share one noise.
     """
     domain = Constraints(
-        chart, panel, start, search.fixed_position, search.held, others is not None
+        chart, panel, start, search.fixed_position, shares_noise=others is not None
     )
     objective = Objective(chart, panel, domain, others)
     params, n_iter = start, 0
@@ -172,25 +169,6 @@ def fit_scores(
         params, covariance, boundary, n_iter, ascent.converged, sandwich, tuple(vague)
     )
     return optimum, posterior
-
-
-def contributions_without(
-    chart: Chart, panel: Panel, params: Parameters, search: Search, names: list[str]
-) -> tuple[Array, Array]:
-    """Refit with some parameters at zero; return the subjects' gradients and information.
-
-    The columns are those parameters, then a basis of the moves that the others can make.
-    """
-    point, labels = params.flatten(), list(params.structure.flat_labels)
-    places = [labels.index(name) for name in names]
-    point[places] = 0.0
-    search = replace(search, held=(*search.held, *names))
-    null, posterior = fit_scores(chart, panel, params.unflatten(point), search)
-    domain = Constraints(chart, panel, null.params, search.fixed_position, search.held)
-    found = Objective(chart, panel, domain).expand(null.params, posterior.levels)
-    others = domain.basis(null.params.flatten(), null.boundary)
-    basis = np.hstack([np.eye(len(point))[:, places], others])
-    return found.contributions @ basis, -basis.T @ found.hessian @ basis
 
 
 def _with_residuals(

@@ -16,11 +16,17 @@ from geomstats_hgpm.learning.time_shift.fitting import (
     Search,
     fit_scores,
 )
+from geomstats_hgpm.learning.time_shift.flat import (
+    MAX_ROUNDS,
+    Fitted,
+    Step,
+    Unrolled,
+    secant_stretch,
+)
 from geomstats_hgpm.learning.time_shift.noise import PooledResiduals
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import SHIFT, Parameters, Structure
 from geomstats_hgpm.learning.time_shift.posterior import Posterior, infer
-from geomstats_hgpm.learning.time_shift.flat import MAX_ROUNDS, Fitted, Step, Unrolled, secant_stretch
 from geomstats_hgpm.learning.time_shift.search import highest_maximum
 from geomstats_hgpm.learning.time_shift.start import moment_start, through
 from geomstats_hgpm.numerics.ppca import (
@@ -124,7 +130,10 @@ class Line:
 
         Unlike a rule about coordinates, this one does not depend on a shape's pose.
         """
-        skews, variances = (last.fitted.shifts**3).sum(axis=0)[1:], self.sources.variances
+        skews, variances = (
+            (last.fitted.shifts**3).sum(axis=0)[1:],
+            self.sources.variances,
+        )
         modes = self.sources.modes * np.where(skews < 0, -1.0, 1.0)[:, None]
         order = np.argsort(-variances, kind="stable")
         sources = Sources(self.offset, modes[order], variances[order])

@@ -17,9 +17,17 @@ from geomstats_hgpm.geometry.charts import Chart, LineChart
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry
 from geomstats_hgpm.learning.scoring import r_squared
-from geomstats_hgpm.learning.time_shift.curved import FermiCoordinates, Unrolling, fit_points, infer_points, roll
+from geomstats_hgpm.learning.time_shift.curved import (
+    FermiCoordinates,
+    Unrolling,
+    fit_points,
+    infer_points,
+    roll,
+)
 from geomstats_hgpm.learning.time_shift.estimates import Quantity, positive
 from geomstats_hgpm.learning.time_shift.fitting import Search
+from geomstats_hgpm.learning.time_shift.line import LINE, Line, on_axes
+from geomstats_hgpm.learning.time_shift.milestones import peak, stage_grid
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     N_TIMING,
@@ -40,11 +48,9 @@ from geomstats_hgpm.learning.time_shift.posterior import (
     prior,
     sample_effects,
 )
+from geomstats_hgpm.learning.time_shift.start import moment_start, restated
 from geomstats_hgpm.learning.time_shift.subjects import Queries
-from geomstats_hgpm.learning.time_shift.line import LINE, Line, on_axes
-from geomstats_hgpm.learning.time_shift.flat import FlatModel
 from geomstats_hgpm.learning.time_shift.subspace import Subspace
-from geomstats_hgpm.learning.time_shift.milestones import peak, stage_grid
 from geomstats_hgpm.numerics.least_squares import frechet_mean
 from geomstats_hgpm.numerics.ppca import LEAST_VARIANCE, Sources, variance_errors
 
@@ -71,7 +77,9 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
     unrolling = Unrolling(image, geometry.to_image(points), base)
     data = unrolling.logarithms(problem.panel, problem.sample.visits.describe)
     if model is None:
-        model = (Line if _is_separable(structure) else Subspace).start(data, structure, search)
+        model = (Line if _is_separable(structure) else Subspace).start(
+            data, structure, search
+        )
     else:
         model = _restated(model, structure, problem.panel)
 
@@ -82,9 +90,13 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
     )
     if isinstance(line := found.model, Line):
         variances, posterior = line.sources.variances, found.posterior
-        errors = variance_errors(variances, posterior.mean.sources, posterior.std.sources)
+        errors = variance_errors(
+            variances, posterior.mean.sources, posterior.std.sources
+        )
         fermi = replace(fermi, variances=variances)
-        population = PointPopulation(problem.space, line.params, fermi, seen.reference, errors)
+        population = PointPopulation(
+            problem.space, line.params, fermi, seen.reference, errors
+        )
     squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
     checksum = problem.sample.visits.checksum(squares.sum(axis=1))
     return Solution(population, found.optimum, found.panel, found.posterior, checksum)
@@ -97,12 +109,16 @@ def _is_separable(structure: Structure) -> bool:
     return structure.curve.is_geodesic and not (are_coupled or (on_sources != "").any())
 
 
-def _restated(model: Line | Subspace, structure: Structure, panel: Panel) -> Line | Subspace:
+def _restated(
+    model: Line | Subspace, structure: Structure, panel: Panel
+) -> Line | Subspace:
     """Give an earlier model the new one's covariates and knots."""
     own = model.params.structure
     structure = replace(structure, score_names=own.score_names, n_sources=own.n_sources)
     scores = model.params.along(panel.times - model.params.t0).T
-    default = moment_start(LineChart(scores.shape[1]), replace(panel, scores=scores), structure)
+    default = moment_start(
+        LineChart(scores.shape[1]), replace(panel, scores=scores), structure
+    )
     return replace(model, params=restated(model.params, default, panel))
 
 
@@ -206,7 +222,9 @@ class PointPopulation(_OnManifold):
 
     def can_start(self, structure: Structure) -> bool:
         """Tell whether a fit of this structure has the same axes."""
-        return _is_separable(structure) and structure.n_sources == len(self.fermi.variances)
+        return _is_separable(structure) and structure.n_sources == len(
+            self.fermi.variances
+        )
 
     @property
     def description(self) -> Description:
@@ -306,7 +324,10 @@ class SubspacePopulation(_OnManifold):
     def can_start(self, structure: Structure) -> bool:
         """Tell whether a fit of this structure has the same axes."""
         own = self.params.structure
-        is_alike = (own.curve.names, own.n_sources) == (structure.curve.names, structure.n_sources)
+        is_alike = (own.curve.names, own.n_sources) == (
+            structure.curve.names,
+            structure.n_sources,
+        )
         return is_alike and not _is_separable(structure)
 
     @property
@@ -345,7 +366,9 @@ class SubspacePopulation(_OnManifold):
             for place, row in enumerate(sample.rows):
                 picked = np.searchsorted(np.cumsum(sample.weight[place]), _STRATA)
                 effects = sample.effects.map(itemgetter((..., place, picked)))
-                points = self.points(params.progress(effects, queries.times[row]), effects)
+                points = self.points(
+                    params.progress(effects, queries.times[row]), effects
+                )
                 rng = np.random.default_rng(0)
                 yield PosteriorSample(np.array([row]), points[None], equal, rng)
 
@@ -357,9 +380,13 @@ class SubspacePopulation(_OnManifold):
         params, geometry = self.params, self.geometry
         point = _one_point(geometry, value, "value", self.reference)
         start = self.fermi.base
-        target = geometry.inner_product(self.fermi.axes, geometry.log(point, start), start)
+        target = geometry.inner_product(
+            self.fermi.axes, geometry.log(point, start), start
+        )
         if params.curve.is_geodesic:
-            progress = (target - params.position) @ params.rate / (params.rate @ params.rate)
+            progress = (
+                (target - params.position) @ params.rate / (params.rate @ params.rate)
+            )
             return lambda _: progress
         grid = stage_grid(params, 0)
         squares = ((params.along(grid).T + params.position - target) ** 2).sum(axis=1)

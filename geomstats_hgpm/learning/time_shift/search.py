@@ -131,9 +131,7 @@ class _Searcher:
         """Climb on from the scores' own maximum, as a subsample may hold no event."""
         panel, search = replace(self.panel, follow_up=None), self.search
         plain = replace(start, structure=replace(start.structure, hazard=None))
-        domain = Constraints(
-            self.chart, panel, plain, search.fixed_position, search.held
-        )
+        domain = Constraints(self.chart, panel, plain, search.fixed_position)
         best = _Searcher(self.chart, panel, search, domain).highest(plain, [])
         joint = self.climb(
             [replace(best.params, structure=start.structure)], self.panel
@@ -189,6 +187,14 @@ class _Searcher:
         return bool(abs(params.t0 - self.domain.origin) > 5 * self.panel.times.std())
 
 
+def highest_maximum(
+    chart: Chart, panel: Panel, start: Parameters, search: Search
+) -> Parameters:
+    """Return roughly where the highest maximum lies; see `fit_globally`."""
+    domain = Constraints(chart, panel, start, search.fixed_position)
+    return _Searcher(chart, panel, search, domain).highest(start, []).params
+
+
 def fit_globally(
     chart: Chart,
     panel: Panel,
@@ -206,7 +212,7 @@ def fit_globally(
         A fit of any structure, which is one more start. It is the only one if it proves
         as near to a maximum as a fit of a resample would, and no variance collapses.
     """
-    domain = Constraints(chart, panel, start, search.fixed_position, search.held)
+    domain = Constraints(chart, panel, start, search.fixed_position)
     searcher, known, is_settled = _Searcher(chart, panel, search, domain), [], False
     if earlier is not None:
         guess = restated(earlier, start, panel)

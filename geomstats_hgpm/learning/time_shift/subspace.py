@@ -60,7 +60,10 @@ class Subspace:
 
         offset = data.rows.mean(axis=0) * (not search.fixed_position)
         names = tuple(f"axis {one + 1}" for one in range(n_axes))
-        panel, chart = replace(data.panel, scores=(data.rows - offset) @ axes.T), LineChart(n_axes)
+        panel, chart = (
+            replace(data.panel, scores=(data.rows - offset) @ axes.T),
+            LineChart(n_axes),
+        )
         start = moment_start(chart, panel, replace(structure, score_names=names))
         noise = np.log(np.mean(start.noise.std**2)) / 2
         starts = [start, *other_starts(chart, panel, start)[:2]]
@@ -68,7 +71,9 @@ class Subspace:
             starts = [through(start, np.zeros(n_axes))]
         objective = cls(offset, axes, start)._objective(data, search)
         climbs = [
-            objective.climb(replace(one, log_noise=np.full(n_axes, noise)), ROUGH, 1.0, 20)
+            objective.climb(
+                replace(one, log_noise=np.full(n_axes, noise)), ROUGH, 1.0, 20
+            )
             for one in starts
         ]
         return cls(offset, axes, max(climbs, key=lambda one: one[1].quadratic.value)[0])
@@ -119,13 +124,20 @@ class Subspace:
             batch, weight = nodes.batch, integrate(self.chart, params, nodes).weight
             effects = params.effects(batch.covariates[:, None, None], nodes.latent)
             timing = effects.map(lambda values: values[..., :1, :])
-            curve = params.curve.terms(params.progress(timing, batch.times[..., None, None]))
+            curve = params.curve.terms(
+                params.progress(timing, batch.times[..., None, None])
+            )
             terms = np.ones((size, len(batch.times), *nodes.log_weight.shape))
-            terms[1 : 1 + len(curve)], terms[1 + len(curve) :] = curve, effects.sources[:, None]
+            terms[1 : 1 + len(curve)], terms[1 + len(curve) :] = (
+                curve,
+                effects.sources[:, None],
+            )
             visit, owner = np.nonzero(batch.seen[0])
             terms = terms[:, visit, owner].reshape(size, len(visit), -1)
             weighted = terms * weight[owner]
-            means[order[starts[batch.subjects[owner]] + visit]] = weighted.sum(axis=-1).T
+            means[order[starts[batch.subjects[owner]] + visit]] = weighted.sum(
+                axis=-1
+            ).T
             gram += weighted.reshape(size, -1) @ terms.reshape(size, -1).T
         return means, gram
 
@@ -141,10 +153,18 @@ class Subspace:
             panel, rest, _ = model._split(data)
             terms, gram = model._moments(panel)
             sizes = np.sqrt(np.diag(gram))[:, None]
-            turn, gradient = np.zeros((len(gram), rest.shape[1])), (terms.T @ rest / sizes)[free]
-            turn[free] = np.linalg.lstsq((gram / sizes / sizes.T)[free, free], gradient, 1e-12)[0]
+            turn, gradient = (
+                np.zeros((len(gram), rest.shape[1])),
+                (terms.T @ rest / sizes)[free],
+            )
+            turn[free] = np.linalg.lstsq(
+                (gram / sizes / sizes.T)[free, free], gradient, 1e-12
+            )[0]
             gain = np.vdot(turn[free], gradient) / (2 * params.noise.std[0] ** 2)
-            stretch, last_turn = min(secant_stretch(stretch, last_turn, turn), 4.0), turn
+            stretch, last_turn = (
+                min(secant_stretch(stretch, last_turn, turn), 4.0),
+                turn,
+            )
             model = model._turned(stretch * turn / sizes, sizes)
             gains.append(stretch * gain + max(ascent.gain, 0.0))
             if gains[-1] < max(search.tol * panel.n_subjects / 2, gains[0] / 30):
