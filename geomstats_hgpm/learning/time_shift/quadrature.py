@@ -11,7 +11,7 @@ centred on one mode can follow. So the rule is nested:
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 
@@ -21,15 +21,18 @@ from scipy.stats import qmc
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
-from geomstats_hgpm.learning.time_shift.modes import Mode
+from geomstats_hgpm.learning.time_shift.modes import Mode, Regression
 from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
 from geomstats_hgpm.learning.time_shift.support import (
     given_pace,
     given_shift,
     pace_supports,
+    prior_reach,
+    shift_costs,
     shift_support,
 )
+from geomstats_hgpm.learning.time_shift.walls import between_walls, has_walls
 
 # Numbers held at once while placing nodes, and while summing over them in the cache.
 _PLACING_SIZE = 2**18
@@ -129,6 +132,8 @@ def place_nodes(
     supports: Array,
 ) -> Iterator[Nodes]:
     """Yield the nodes of some subjects, a few subjects at a time."""
+    if has_walls(params):
+        rule = replace(rule, n_shift=2 * rule.n_shift)
     n_outer, size = rule.n_pace * rule.n_shift, params.structure.n_effects - N_TIMING
     points, log_weights = _inner_rule(rule, size)
     n_inner = len(log_weights)
@@ -161,25 +166,38 @@ def _outer_nodes(
     low, high = support[..., None]
     pace = low + (high - low) * (np.arange(rule.n_pace) + 0.5) / rule.n_pace
     problem, mode = given_pace(chart, params, batch, pace)
-    ends = shift_support(problem, mode, rule.drop)
 
     # Staggering the rows makes a lattice, in which their errors cancel.
     rows = np.arange(rule.n_pace) - rule.n_pace // 2
     stagger = np.tile((rows * _GOLDEN_RATIO + 0.5) % 1, n_subjects)
-    scale = 3 * mode.root[0, 0, :, None]
-    first, last = np.arcsinh(ends[..., None] / scale)
-    spacing = (last - first) / rule.n_shift
-    angle = first + spacing * (np.arange(rule.n_shift) + stagger[:, None])
-    distance = scale * np.sinh(angle)
+    shares = (np.arange(rule.n_shift) + stagger[:, None]) / rule.n_shift
+    distance, slope = _shift_nodes(problem, mode, rule.drop, shares)
     shift = mode.latent[0, :, None] + distance
 
-    width = (scale * spacing * np.cosh(angle)).reshape(n_subjects, -1)
+    width = slope.reshape(n_subjects, -1) / rule.n_shift
     log_weight = np.log(width * (high - low) / (2 * np.pi * rule.n_pace))
     outer = np.stack([pace.repeat(rule.n_shift, 1), shift.reshape(n_subjects, -1)])
     if len(mode.latent) > 1:
         return outer, log_weight, given_shift(problem, mode, distance)
     nothing = np.empty((0, 0, shift.size))
     return outer, log_weight, Mode(nothing.sum(axis=0), np.zeros(shift.size), nothing)
+
+
+def _shift_nodes(
+    problem: Regression, mode: Mode, drop: float, shares: Array
+) -> tuple[Array, Array]:
+    """Map shares of the unit interval to distances from the mode, with the map's slope."""
+    if has_walls(problem.params):
+        return between_walls(
+            lambda distance: shift_costs(problem, mode, distance) - mode.cost[:, None],
+            prior_reach(mode, drop) * [-1, 1],
+            drop,
+            shares,
+        )
+    scale = 3 * mode.root[0, 0, :, None]
+    first, last = np.arcsinh(shift_support(problem, mode, drop)[..., None] / scale)
+    angle = first + (last - first) * shares
+    return scale * np.sinh(angle), scale * (last - first) * np.cosh(angle)
 
 
 @cache

@@ -4,6 +4,7 @@ An interval ends where the log density lies `drop` below its peak.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -87,19 +88,25 @@ def _parabolic_support(probes: Array, costs: Array, drop: float) -> Array:
     return centre.clip(-4, 4) + np.outer([-1, 1], reach)
 
 
+def shift_costs(problem: Regression, mode: Mode, distance: Array) -> Array:
+    """Return the least cost at distances, shape=[n, m], from the shift's mode."""
+    if len(mode.latent) == 1:
+        return problem.costs(mode.latent[:, None] + distance.T.copy()).T
+    return given_shift(problem, mode, distance).cost.reshape(distance.shape)
+
+
+def prior_reach(mode: Mode, drop: float) -> Array:
+    """Return how far down and up, shape=[n, 2], the prior lets each shift reach."""
+    radius = np.sqrt((mode.latent**2).sum(axis=0) + 2 * drop)[:, None] + 1
+    return radius + mode.latent[0, :, None] * [1, -1]
+
+
 def shift_support(problem: Regression, mode: Mode, drop: float) -> Array:
     """Return how far, shape=[2, n], each posterior shift reaches from its mode."""
-
-    def cost_at(distance: Array) -> Array:
-        if len(mode.latent) == 1:
-            return problem.costs(mode.latent[:, None] + distance.T.copy()).T
-        return given_shift(problem, mode, distance).cost.reshape(distance.shape)
-
-    centre = mode.latent[0, :, None]
+    cost_at = partial(shift_costs, problem, mode)
     # Probe where a Gaussian posterior would end, where the prior ends, and between.
     near = 1.1 * np.sqrt(2 * drop) * mode.root[0, 0, :, None]
-    prior = np.sqrt((mode.latent**2).sum(axis=0) + 2 * drop)[:, None] + 1
-    far = np.maximum(prior + centre * [1, -1], 1.5 * near)
+    far = np.maximum(prior_reach(mode, drop), 1.5 * near)
     reach = near[..., None] * (far / near)[..., None] ** np.linspace(0, 1, 3)
     probes = np.hstack([-reach[:, 0, ::-1], reach[:, 1]])
     grid = np.insert(probes, 3, 0.0, axis=1)
