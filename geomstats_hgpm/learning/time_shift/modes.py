@@ -183,6 +183,7 @@ class Regression:
         The first solves the problem linearised at the data. A very fast subject can
         match one visit at most and lies on a plateau at the others, from where no
         gradient leads away; so the prior's centre and either end visit are tried too.
+        Counts and grades can also jump from one plateau to the other.
         """
         if self.progress is not None:
             return self._scan_shifts()
@@ -196,7 +197,10 @@ class Regression:
         slopes = self._slopes(origin, mean, slope)
         starts = [origin, self._solve(origin, by_mean, slopes)[0]]
         seen = batch.seen.any(axis=0)
-        for visit in (seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)):
+        visits = [seen.argmax(axis=0), len(seen) - 1 - seen[::-1].argmax(axis=0)]
+        if self.params.noise.is_discrete.any():
+            visits.append(_change_point(arc, batch.seen))
+        for visit in visits:
             at = np.s_[:, visit[None], np.arange(len(visit))]
             alone = replace(by_mean, first=by_mean.first[at], second=by_mean.second[at])
             starts.append(self._solve(origin, alone, [one[at] for one in slopes])[0])
@@ -314,6 +318,13 @@ def _newton_step(gradient: Array, information: Array) -> tuple[Array, Array, Arr
 
 def _cost(deviances: list[Array], latent: Array) -> Array:
     return sum((one.sum(axis=0) for one in deviances), (latent**2).sum(axis=0)) / 2
+
+
+def _change_point(arc: Array, seen: Array) -> Array:
+    """Return each subject's last visit before its scores jump, by cumulative sums."""
+    level = (arc * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
+    sums = np.cumsum((arc - level[:, None]) * seen, axis=1)
+    return np.abs(sums).sum(axis=0).argmax(axis=0)
 
 
 def _arc_lengths(

@@ -61,7 +61,7 @@ class Noise:
         """How near a bound each score can be told from it."""
         return self._apply(lambda one, _, own: one.resolution(own), self.own[0])
 
-    @property
+    @cached_property
     def is_discrete(self) -> Array:
         """Whether each score takes only some values."""
         return np.array([isinstance(one, Discrete) for one in self.families])

@@ -13,6 +13,7 @@ from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.modes import Mode, Regression
 from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
 from geomstats_hgpm.learning.time_shift.parameters import Parameters
+from geomstats_hgpm.learning.time_shift.walls import has_walls
 
 _BATCH_SIZE = 2**12
 
@@ -51,10 +52,15 @@ def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -
 
     A grid across the prior is widened or narrowed until it resolves the posterior.
     """
+    is_walled = has_walls(params)
 
     def cost_at(some: Array, pace: Array) -> Array:
         mode = given_pace(chart, params, batch.take(some), pace)[1]
-        return (mode.cost - mode.log_volume).reshape(pace.shape) + pace**2 / 2
+        cost = mode.cost - mode.log_volume
+        if is_walled:
+            # The curvature beside a wall says nothing of the distance to the other.
+            cost -= np.log(np.maximum(0.05 / mode.root[0, 0], 1.0))
+        return cost.reshape(pace.shape) + pace**2 / 2
 
     everyone = active = np.arange(len(batch.subjects))
     steps = np.linspace(0.0, 1.0, 9)
