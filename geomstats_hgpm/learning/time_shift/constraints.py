@@ -18,6 +18,13 @@ from geomstats_hgpm.numerics.trust_region import Quadratic
 ONSET_RANGE = 10.0
 """Greatest distance of t0 from the mean time, in standard deviations of the times."""
 
+PACE_RANGE = 1.5
+"""Greatest SD of log α for counts and grades alone.
+
+Their likelihood can rise without end as subjects split into those who never change and
+those who change at once.
+"""
+
 _TEMPO_RANGE = 1.0
 
 
@@ -52,6 +59,9 @@ def _blocks(
     reach = np.inf if fixed_position else ONSET_RANGE * duration
     reach = 2 * duration if curve.has_knots else reach
     has_pivot = not curve.is_geodesic and not curve.has_knots
+    widest = np.full(params.factor.shape, np.inf)
+    if params.noise.is_discrete.all():
+        widest[PACE, PACE] = PACE_RANGE
     return {
         "position": Block(spread, fixed=fixed_position),
         "coefficients": Block(spread[:, None] / term_spread),
@@ -62,7 +72,7 @@ def _blocks(
         "t0": Block(duration, origin - reach, origin + reach, has_pivot),
         "log_tempo": Block(1.0, -_TEMPO_RANGE, _TEMPO_RANGE),
         "covariate_effects": Block(effect_scale / panel.covariates.std(axis=0)),
-        "factor": Block(effect_scale),
+        "factor": Block(effect_scale, -widest, widest),
         **_hazard_blocks(panel, params),
     }
 
@@ -236,6 +246,7 @@ class Constraints:
             vanish(places, row)
         has_one_pace = (
             boundary[factor[PACE, PACE]]
+            and not point[factor[PACE, PACE]]
             and by_effect[PACE, : -len(factor)].max(initial=-1) < 0
         )
         t0, position = self.places["t0"], self.places["position"]

@@ -21,6 +21,7 @@ from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.time_shift import predictive
 from geomstats_hgpm.learning.time_shift.assessment import Assessment
 from geomstats_hgpm.learning.time_shift.checks import warn_of_stop
+from geomstats_hgpm.learning.time_shift.constraints import PACE_RANGE
 from geomstats_hgpm.learning.time_shift.estimates import wald_table
 from geomstats_hgpm.learning.time_shift.fitting import (
     Optimum,
@@ -163,6 +164,8 @@ class TimeShiftFit(CohortFit):
         ]
         names += structure.std_names[structure.amplitudes]
         stds = dict(zip(structure.std_names, self.params.effects_std, strict=True))
+        if np.isclose(stds["log_acceleration_std"], PACE_RANGE):
+            del stds["log_acceleration_std"]
         names = [name for name in names if name in marked and not stds.get(name)]
         vanished = np.flatnonzero(self.description.source_std == 0)
         names += [f"source_std[{one + 1}]" for one in vanished]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from geomstats_hgpm.learning.time_shift.constraints import ONSET_RANGE
+from geomstats_hgpm.learning.time_shift.constraints import ONSET_RANGE, PACE_RANGE
 from geomstats_hgpm.learning.time_shift.curves import BentCurve
 from geomstats_hgpm.learning.time_shift.families.continuous import DEGREES_OF_FREEDOM
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
@@ -119,6 +119,11 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             said.append(
                 f"Boundary fit: {name} stopped at its floor, far below the data's "
                 "spread. The curves pass through the observations."
+            )
+        elif name == "log_acceleration_std" and optimum.params.effects_std[PACE]:
+            said.append(
+                f"Boundary fit: {name} stopped at its limit, {PACE_RANGE:g}. Some subjects "
+                "change at once and others hardly at all, so single paces mean little."
             )
         elif name == "correlations":
             said.append(
