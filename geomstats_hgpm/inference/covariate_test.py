@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.inference.contrasts import contrast
 from geomstats_hgpm.inference.hypotheses import Hypothesis
 from geomstats_hgpm.inference.linear import (
@@ -32,6 +33,11 @@ from geomstats_hgpm.numerics.stacks import stacked
 
 class ConfoundedTermError(ValueError):
     """A term that the visits cannot tell from a trend in time."""
+
+
+def sizes_vary(sample: Sample) -> bool:
+    """Tell whether sizes differ by more than the rounding of shapes that were scaled."""
+    return bool(np.ptp(sample.observations.log_sizes) > 1e-9)
 
 
 def mean_size(fit: HierarchicalFit) -> float:
@@ -172,7 +178,7 @@ class HierarchicalTests:
         self, hypothesis: Hypothesis, draws: Resampling
     ) -> PermutationResult | None:
         """Test the same of log size, unless that is not modelled or is in the term."""
-        if self.size is None:
+        if self.size is None or not sizes_vary(self.points.sample):
             return None
         if hypothesis.factors and hypothesis.term not in self.size.fit.design.terms:
             return None

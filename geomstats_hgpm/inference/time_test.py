@@ -15,7 +15,7 @@ from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.geometry.operations import Geometry, blocks
-from geomstats_hgpm.inference.covariate_test import mean_size
+from geomstats_hgpm.inference.covariate_test import mean_size, sizes_vary
 from geomstats_hgpm.inference.resampling import (
     Resampling,
     compress,
@@ -189,7 +189,7 @@ def assess_cohort(
         fit.design.time.names
     )
     result = _permute_visits(fit, sample, rank, own, draws)
-    if fit.size is None:
+    if fit.size is None or not sizes_vary(sample):
         return result
     size = _permute_visits(fit.size, sample.of_sizes(), rank, own, draws)
     return together(result, size, mean_size(fit))

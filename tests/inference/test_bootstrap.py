@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel, bootstrap
-from geomstats_hgpm.inference import TimeShiftBootstrap
+from geomstats_hgpm.inference import TimeShiftBootstrap, wild_bootstrap
 from tests.helpers import SPACES, cohort_points, repose, visit_table
 
 LINE = Euclidean(1)
@@ -83,6 +83,31 @@ def test_clusters_give_the_errors_of_their_means():
     peer = stats.ttest_1samp(means, 0).confidence_interval()
     assert row["upper"] - row["lower"] == pytest.approx(peer.high - peer.low, rel=0.03)
     assert "over clusters" in repr(result)
+
+
+def test_standard_errors_have_kenward_and_rogers_correction(monkeypatch):
+    table = visit_table(12, staggered=True)
+    y, model = cohort_points(LINE, table), Model(LINE, time_origin=0)
+    corrected = bootstrap(model, table, y, 9).to_frame()["std_error"]
+    monkeypatch.setattr(wild_bootstrap, "_MAX_WEIGHT_ERROR", 0)
+    plain = bootstrap(model, table, y, 9).to_frame()["std_error"]
+
+    variances, X = model.fit(table, y).fit_.variances, model.fit_.random_terms(table)
+    same = table["subject"].to_numpy()[:, None] == table["subject"].to_numpy()
+    inverse = np.linalg.inv(
+        same * (X @ variances.covariance @ X.T) + variances.noise * np.eye(len(X))
+    )
+    known = np.linalg.inv(X.T @ inverse @ X)
+    maker = inverse - inverse @ X @ known @ X.T @ inverse
+    units = ([[1, 0], [0, 0]], [[0, 1], [1, 0]], [[0, 0], [0, 1]])
+    slopes = np.array([np.eye(len(X)), *(same * (X @ each @ X.T) for each in units)])
+    doubt = 2 * np.linalg.inv(np.einsum("kij,lji->kl", maker @ slopes, maker @ slopes))
+    moved = slopes @ inverse @ X @ known
+    added = np.einsum("kl,kip,lip->p", doubt, moved, maker @ moved)
+    assert_allclose(
+        corrected / plain, np.sqrt(1 + 2 * added / known.diagonal()), rtol=1e-6
+    )
+    assert (corrected > 1.02 * plain).all()
 
 
 def test_a_band_is_wider_than_an_interval_and_covers_whole_curves():

@@ -178,3 +178,13 @@ def test_allometry_is_a_test_of_shape_alone():
     result = permutation_test(model, table, y, "size", 99, 0)
     assert (result.pvalue, result.size) == (0.01, None)
     assert landmark_test(model, table, y, "size", 99, 0).contrast == "per unit of size"
+
+
+@pytest.mark.parametrize("term", ["dose", "time"])
+def test_shapes_that_were_scaled_have_no_size_to_test(term):
+    space, table = ProcrustesShapeSpace(6, 2), visit_table(10)
+    model = Model(space, covariates=["dose"], include_size=True)
+    assert (
+        permutation_test(model, table, cohort_points(space, table), term, 9).size
+        is None
+    )

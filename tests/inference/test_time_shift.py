@@ -1,6 +1,7 @@
 """Tests of the time-shift model's covariates."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from geomstats.geometry.hypersphere import Hypersphere
 from numpy.testing import assert_allclose
@@ -55,6 +56,21 @@ def test_with_equal_spreads_it_agrees_with_the_likelihood_ratio():
     other = TABLE.assign(subject=TABLE["subject"].str[::-1])[::-1]
     again = permutation_test(MODEL, other, y[::-1], "dose", 1999, 0)
     assert_allclose(again.null, result.null, atol=1e-3)
+
+
+def test_a_group_whose_onsets_vary_more_is_not_found_faster():
+    rng, subjects = np.random.default_rng(0), np.arange(300).repeat(5)
+    times = rng.uniform(-1.5, 0.5, 300)[subjects] + np.tile(np.linspace(0, 1, 5), 300)
+    table = pd.DataFrame(
+        {"subject": subjects, "time": times, "patient": subjects < 100}
+    )
+    shift, pace = rng.normal(size=(2, 300))[:, subjects]
+    shift *= np.where(table["patient"], 1.2, 0.3)
+    y = expit(2 * np.exp(0.25 * pace) * (times - shift)) + rng.normal(0, 0.04, 1500)
+    model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5)
+    assert (
+        permutation_test(model, table, y, "patient", 199, 0, on="change").pvalue > 0.05
+    )
 
 
 def test_a_delay_is_found_on_a_curved_space():
