@@ -195,7 +195,7 @@ def _dot_product(space: Manifold, metric: RiemannianMetric) -> Geometry:
     return _flat(space)
 
 
-def _frames(space: Manifold, metric: RiemannianMetric) -> Geometry:
+def _stiefel(space: Manifold, metric: RiemannianMetric) -> Geometry:
     batched = StiefelMetric(space) if space.p < space.n else metric
     return Geometry(space, _complete(space, batched))
 
@@ -309,7 +309,7 @@ _BUILDERS: dict[type, Callable[[Manifold, RiemannianMetric], Geometry]] = {
     CanonicalEuclideanMetric: _dot_product,
     MatricesMetric: _dot_product,
     SPDEuclideanMetric: _dot_product,
-    StiefelCanonicalMetric: _frames,
+    StiefelCanonicalMetric: _stiefel,
     ProductRiemannianMetric: _product,
     NFoldMetric: _n_fold,
     L2LandmarksMetric: _n_fold,

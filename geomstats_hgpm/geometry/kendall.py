@@ -6,6 +6,8 @@ skew matrix ``Ω(t)`` is the one that keeps the vector horizontal. That equation
 the landmarks only through ``pᵀp``, ``pᵀu``, ``uᵀu`` and ``uᵀw``.
 """
 
+from functools import cache
+
 import geomstats.backend as gs
 import numpy as np
 from geomstats.geometry.matrices import Matrices
@@ -16,11 +18,12 @@ from geomstats_hgpm.geometry.linalg import transpose
 from geomstats_hgpm.geometry.polynomial import DotProductMetric
 from geomstats_hgpm.geometry.procrustes import best_rotation
 
-_N_NODES = 5
+_MAX_NODES = 5
 # Steps shrink near a straight shape, where the space is singular, but not below this.
 _MIN_STEP = 1e-4
 
 
+@cache
 def _gauss_collocation(n_nodes: int) -> tuple[Array, Array, Array]:
     """Return the nodes, weights and stage matrix of the Gauss–Legendre method."""
     nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
@@ -31,7 +34,16 @@ def _gauss_collocation(n_nodes: int) -> tuple[Array, Array, Array]:
     return gs.from_numpy(nodes), gs.from_numpy(weights / 2), gs.from_numpy(stages)
 
 
-_NODES, _WEIGHTS, _STAGES = _gauss_collocation(_N_NODES)
+def _count_nodes(share: float) -> int:
+    """Return the fewest nodes that integrate this share of a step as well as a whole one.
+
+    A whole step covers a third of the way to a singularity, and with n nodes its error
+    is about 12^(−2n).
+    """
+    for count in range(1, _MAX_NODES):
+        if share * (share / 12) ** (2 * count) <= 12.0 ** (-2 * _MAX_NODES):
+            return count
+    return _MAX_NODES
 
 
 def _integrate_correction(
@@ -50,7 +62,6 @@ def _integrate_correction(
     correction : array-like, shape=[n, 2 r, r]
     """
     n_paths, rank, _ = start.shape
-    size = _N_NODES * rank
     start, mixed, velocity = start[:, None], mixed[:, None], velocity[:, None]
 
     def sylvester(cos: Array, sin: Array) -> Array:
@@ -64,7 +75,10 @@ def _integrate_correction(
         reach = gs.sqrt(gs.abs(least)) / 3 + _MIN_STEP
         end = gs.minimum(time + reach, length)
         step = end - time
-        nodes = time + step * _NODES[:, None, None]
+        n_nodes = _count_nodes(float(gs.amax(step / reach)))
+        fractions, weights, stages = _gauss_collocation(n_nodes)
+        size = n_nodes * rank
+        nodes = time + step * fractions[:, None, None]
         cos, sin = gs.cos(nodes), gs.sin(nodes)
 
         # Horizontality at each node: sylvester Ω + coupling [C, S] = −cos t uᵀw.
@@ -75,14 +89,14 @@ def _integrate_correction(
         rate = step * gs.concatenate([cos * eye, sin * eye], axis=-2)
         rate = gs.reshape(gs.moveaxis(rate, 1, 2), (n_paths, 2 * rank, size))
         coupling = gs.reshape(coupling, (n_paths, size, 2 * rank))
-        blocks = (n_paths, _N_NODES, rank, _N_NODES, rank)
-        system = gs.reshape(coupling @ rate, blocks) * _STAGES[:, None, :, None]
-        diagonal = gs.eye(_N_NODES)[:, None, :, None]
+        blocks = (n_paths, n_nodes, rank, n_nodes, rank)
+        system = gs.reshape(coupling @ rate, blocks) * stages[:, None, :, None]
+        diagonal = gs.eye(n_nodes)[:, None, :, None]
         system = system + sylvester(cos, sin)[:, :, :, None, :] * diagonal
         constant = gs.reshape(cos * eye, (n_paths, size, rank)) + coupling @ correction
         skews = -gs.linalg.inv(gs.reshape(system, (n_paths, size, size))) @ constant
 
-        correction = correction + rate * gs.repeat(_WEIGHTS, rank) @ skews
+        correction = correction + rate * gs.repeat(weights, rank) @ skews
         time = end
     return correction
 

@@ -5,6 +5,7 @@ landmarks are written as one thin matrix product on the flattened stack, which i
 several times faster than a product for each configuration.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 
@@ -13,10 +14,45 @@ from geomstats.geometry.matrices import Matrices
 from sklearn.exceptions import ConvergenceWarning
 
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.geometry.linalg import transpose
+from geomstats_hgpm.geometry.linalg import TINY, transpose
 
 _TOLERANCE = 1e-9
 _MAX_ROUNDS = 500
+# From this many matrices on, arithmetic on the whole batch beats a decomposition of each.
+_LARGE_BATCH = 200
+_MAX_POLAR_STEPS = 16
+
+
+def _cofactors(entries: Array) -> Array:
+    """Return the cofactor matrices of ``[m, m, n]``, for m of 2 or 3."""
+    if len(entries) == 2:
+        (first, second), (third, fourth) = entries
+        return gs.stack([gs.stack([fourth, -third]), gs.stack([-second, first])])
+    cyclic = entries[[1, 2, 0, 1]][:, [1, 2, 0, 1]]
+    return cyclic[:3, :3] * cyclic[1:, 1:] - cyclic[:3, 1:] * cyclic[1:, :3]
+
+
+def _polar_rotation(cross: Array) -> Array:
+    """Find `best_rotation` by iteration; None if a matrix is nearly singular or mirrored.
+
+    A matrix and its cofactors share their singular vectors. Adding the two evens out
+    the singular values, and doubles the number of digits in which they agree.
+    """
+    size = cross.shape[-1]
+    entries = gs.stack(list(transpose(gs.reshape(cross, (-1, size**2)))))
+    entries = gs.reshape(entries, (size, size, -1))
+    for step in range(_MAX_POLAR_STEPS):
+        norm2 = gs.einsum("ijn,ijn->n", entries, entries) + TINY**10
+        # A cautious first step cannot turn a planar shape over.
+        entries = entries * gs.sqrt((size if step else 1) / norm2)
+        cofactors = _cofactors(entries)
+        if step and not gs.all(gs.sum(entries[0] * cofactors[0], axis=0) > 1e-12):
+            return None
+        if step and gs.amax(gs.abs(entries - cofactors)) < 1e-8:
+            rotation = gs.moveaxis((entries + cofactors) / 2, -1, 0)
+            return gs.reshape(gs.flatten(rotation), cross.shape)
+        entries = entries + cofactors
+    return None
 
 
 def best_rotation(cross: Array) -> Array:
@@ -33,6 +69,9 @@ def best_rotation(cross: Array) -> Array:
         Never a reflection: the sign comes from the singular vectors, because the
         determinant of ``cross`` is zero for a planar shape.
     """
+    is_large = cross.shape[-1] in (2, 3) and math.prod(cross.shape[:-2]) >= _LARGE_BATCH
+    if is_large and (rotation := _polar_rotation(cross)) is not None:
+        return rotation
     left, _, right = gs.linalg.svd(cross, full_matrices=False)
     orthogonal = left @ right
     excess = 1 - gs.sign(gs.linalg.det(orthogonal))
