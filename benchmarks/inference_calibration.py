@@ -33,6 +33,7 @@ from geomstats_hgpm.inference.linear import linearize, linearize_fit, residuals_
 from geomstats_hgpm.inference.resampling import Resampling, p_value
 from geomstats_hgpm.inference.sandwich import LeastSquares
 from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
+from geomstats_hgpm.inference.time_shift_test import TimeShiftTests
 
 N_DRAWS = 199
 K_LANDMARKS = 30
@@ -265,8 +266,14 @@ def time_shift_trial(ratio, seed):
     y = 1 / (1 + np.exp(-0.25 * np.exp(0.25 * paces) * (times - 71 - 3 * shifts)))
     y += rng.normal(0, 0.03, len(y))
     model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5)
-    result = permutation_test(model, table, y, "patient", N_DRAWS, seed, progress=False)
-    return {"test": result.pvalue <= 0.05}
+    tests = TimeShiftTests.of(model, table, y)
+    result = tests.test("patient", "both", Resampling("draws", N_DRAWS, seed, None, False))
+    wald = tests.fit.wald_table(0.95)["pvalue"]
+    return {
+        "test": result.pvalue <= 0.05,
+        "summary's onset": wald["onset[patient]"] <= 0.05,
+        "summary's pace": wald["pace[patient]"] <= 0.05,
+    }
 
 
 @cache
