@@ -29,7 +29,7 @@ from geomstats_hgpm import (
 )
 from geomstats_hgpm.inference.covariate_test import HierarchicalTests
 from geomstats_hgpm.inference.hierarchical_bootstrap import bootstrap_hierarchy
-from geomstats_hgpm.inference.linear import linearize, linearize_fit, residuals_of
+from geomstats_hgpm.inference.linear import independent_part, linearize, residuals_of
 from geomstats_hgpm.inference.resampling import Resampling, p_value
 from geomstats_hgpm.inference.sandwich import LeastSquares
 from geomstats_hgpm.inference.sign_flips import flip_map, flip_test
@@ -51,9 +51,7 @@ class _Trial:
 
     def __init__(self, model, table, points, seed):
         self.model, self.draws = model, Resampling("draws", N_DRAWS, seed, None, False)
-        self.tests = HierarchicalTests(
-            *linearize(model, table, points, with_trend=True)
-        )
+        self.tests = HierarchicalTests(model, table, points)
 
     def test(self, term, on="both"):
         return self.tests.test(term, on, self.draws).pvalue <= 0.05
@@ -62,7 +60,7 @@ class _Trial:
         return self.tests.map(term, "both", self.draws).pvalues.min() <= 0.05
 
     def bootstrap(self):
-        linear = linearize_fit(self.tests.points.fit, self.tests.points.sample)
+        linear = linearize(self.tests.fit, self.tests.sample)
         return bootstrap_hierarchy(self.model, *linear, self.draws)
 
 
@@ -267,7 +265,9 @@ def time_shift_trial(ratio, seed):
     y += rng.normal(0, 0.03, len(y))
     model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5)
     tests = TimeShiftTests.of(model, table, y)
-    result = tests.test("patient", "both", Resampling("draws", N_DRAWS, seed, None, False))
+    result = tests.test(
+        "patient", "both", Resampling("draws", N_DRAWS, seed, None, False)
+    )
     wald = tests.fit.wald_table(0.95)["pvalue"]
     return {
         "test": result.pvalue <= 0.05,
@@ -278,18 +278,26 @@ def time_shift_trial(ratio, seed):
 
 @cache
 def passiflora():
+    """Return the null model of any trait of whole species, as a test fits it."""
     folder = Path(os.environ["GEOMSTATS_HGPM_TEST_DATA"])
     table = pd.read_csv(folder / "landmarks" / "passiflora.csv")
-    return table, table.filter(regex=r"^[xy]\d+$").to_numpy().reshape(len(table), -1, 2)
+    points = table.filter(regex=r"^[xy]\d+$").to_numpy().reshape(len(table), -1, 2)
+    model = Model(ProcrustesShapeSpace(15, 2), cluster="species")
+    tests = HierarchicalTests(model, table, points)
+    linear = linearize(tests.fit, tests.sample, with_trend=True)[0]
+    basis, _, response = linear.regress(linear.full_variances, linear.full)
+    return LeastSquares(*linear.by_unit(basis, residuals_of(basis, response)))
 
 
 def species_trial(seed):
     """Give a trait to a random half of 40 real species, whose vines are the subjects."""
-    table, points = passiflora()
-    has_trait = np.random.default_rng(seed).permutation(40) < 20
-    table = table.assign(trait=has_trait[pd.factorize(table["species"])[0]])
-    model = Model(ProcrustesShapeSpace(15, 2), covariates=["trait"], cluster="species")
-    return {"test": _Trial(model, table, points, seed).test("trait")}
+    null, has_trait = passiflora(), np.random.default_rng(seed).permutation(40) < 20
+    # The first two columns span the constant and time.
+    tested = independent_part(
+        has_trait[:, None, None] * null.design[..., :2], null.design
+    )[0]
+    draws = Resampling("draws", N_DRAWS, seed, None, False)
+    return {"test": p_value(*flip_test(null, tested, draws)) <= 0.05}
 
 
 def parabola(times):

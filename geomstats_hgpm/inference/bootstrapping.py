@@ -9,7 +9,7 @@ from geomstats_hgpm.inference.hierarchical_bootstrap import (
     HierarchicalBootstrap,
     bootstrap_hierarchy,
 )
-from geomstats_hgpm.inference.linear import linearize
+from geomstats_hgpm.inference.linear import check_hierarchical, linearize
 from geomstats_hgpm.inference.resampling import Resampling
 from geomstats_hgpm.inference.time_shift_bootstrap import (
     TimeShiftBootstrap,
@@ -69,4 +69,7 @@ def bootstrap(
     draws = Resampling("resamples", n_resamples, random_state, n_jobs, progress)
     if isinstance(model, TimeShiftModel):
         return bootstrap_time_shifts(model, X, y, draws)
-    return bootstrap_hierarchy(model, *linearize(model, X, y), draws)
+    sample = check_hierarchical(model).complete(model.read(X, y))
+    return bootstrap_hierarchy(
+        model, *linearize(model.fit_sample(sample), sample), draws
+    )

@@ -4,11 +4,14 @@ The F ratio and the effect come from the full model. The p-value comes from sign
 the null model's residuals, so it does not lean on the F ratio's equal spreads.
 """
 
+import copy
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.sample import Sample
@@ -16,7 +19,9 @@ from geomstats_hgpm.inference.contrasts import contrast
 from geomstats_hgpm.inference.hypotheses import Hypothesis
 from geomstats_hgpm.inference.linear import (
     Linearized,
+    check_hierarchical,
     independent_part,
+    linearize,
     residuals_of,
     span,
 )
@@ -158,41 +163,61 @@ class _Nested:
         )
 
 
-@dataclass(frozen=True)
 class HierarchicalTests:
-    """A linearised fit, whose terms can be tested one after another."""
+    """A cohort whose terms can be tested one after another, from one fit."""
 
-    points: Linearized
-    size: Linearized | None
+    def __init__(self, model: object, X: pd.DataFrame, y: ArrayLike) -> None:
+        # Modes of variation answer questions about individuals alone.
+        self.model = copy.copy(check_hierarchical(model)).set_params(n_modes=0)
+        self.sample = self.model.read(X, y)
+        as_read = replace(self.sample.observations, gaps=None)
+        self.fit = self.model.fit_sample(replace(self.sample, observations=as_read))
+        self._linearized: dict[Hashable, tuple[Linearized, Linearized | None]] = {}
 
     @property
     def terms(self) -> list[Hashable]:
         """What can be tested, beside time."""
-        return self.points.fit.design.terms
+        return self.fit.design.terms
 
     def involves(self, term: Hashable, on: str) -> Array:
         """Tell which of the population's vectors are a term's."""
-        return self.points.fit.design.involves(term, on)
+        return self.fit.design.involves(term, on)
 
-    def _test_size(
-        self, hypothesis: Hypothesis, draws: Resampling
-    ) -> PermutationResult | None:
-        """Test the same of log size, unless that is not modelled or is in the term."""
-        if self.size is None or not sizes_vary(self.points.sample):
-            return None
-        if hypothesis.factors and hypothesis.term not in self.size.fit.design.terms:
-            return None
-        return _Nested.of(self.size, hypothesis.term, hypothesis.on).test(draws)
+    def completed(
+        self, factors: tuple[Hashable, ...]
+    ) -> tuple[HierarchicalFit, Sample]:
+        """Fill any gaps under the null hypothesis, lest they repeat the effect's estimate."""
+        if self.sample.observations.gaps is None:
+            return self.fit, self.sample
+        sample = self.model.complete(self.sample, without=factors)
+        return self.model.fit_sample(sample), sample
+
+    def _nested(self, term: Hashable, on: str) -> tuple[_Nested, _Nested | None]:
+        """Set up a test of the points, and of log size if that can be tested too."""
+        hypothesis = Hypothesis.of(self.fit, term, on)
+        factors, term, on = hypothesis.factors, hypothesis.term, hypothesis.on
+        key = bool(factors) if self.sample.observations.gaps is None else factors
+        if key not in self._linearized:
+            self._linearized[key] = linearize(*self.completed(factors), bool(factors))
+        points, size = self._linearized[key]
+        nested = _Nested.of(points, term, on)
+        if size is None or not sizes_vary(points.sample):
+            return nested, None
+        # A term that holds size itself is none of the size model's.
+        if factors and term not in size.fit.design.terms:
+            return nested, None
+        return nested, _Nested.of(size, term, on)
 
     def test(self, term: Hashable, on: str, draws: Resampling) -> PermutationResult:
         """Test all of a term's vectors at once; with sizes, apart and together."""
-        nested = _Nested.of(self.points, term, on)
-        result = nested.test(draws)
-        if (size := self._test_size(nested.hypothesis, draws)) is None:
-            return result
-        return together(result, size, mean_size(self.points.fit))
+        points, size = self._nested(term, on)
+        if size is None:
+            return points.test(draws)
+        return together(
+            points.test(draws), size.test(draws), mean_size(points.linear.fit)
+        )
 
     def map(self, term: Hashable, on: str, draws: Resampling) -> LandmarkMap:
         """Test a term at each landmark, and its effect on size apart."""
-        nested = _Nested.of(self.points, term, on)
-        return nested.map(draws, self._test_size(nested.hypothesis, draws))
+        points, size = self._nested(term, on)
+        return points.map(draws, None if size is None else size.test(draws))

@@ -39,7 +39,7 @@ def residuals(
         np.sqrt(model.fit_.squared_dist(X, sample.observations, level))
         for level in ("subject", "population")
     )
-    relative = own / (np.sqrt(np.mean(own**2)) or 1.0)
+    relative = own / (np.sqrt(np.nanmean(own**2)) or 1.0)
     table = table.assign(distance=own, relative=relative, population_distance=typical)
     return table.set_axis(X.index)
 
@@ -66,7 +66,7 @@ def influence(
         root mean square distance that the population's fitted points would move. The
         last two are infinite for a subject without which some term is undetermined.
     """
-    sample = check_hierarchical(model).read(X, y)
+    sample = check_hierarchical(model).complete(model.read(X, y))
     if len(labels := sample.visits.unit_labels) < 2:
         raise ValueError(
             f"Too few {unit_name(sample.visits)}s: influence needs at least 2."

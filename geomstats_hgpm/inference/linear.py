@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 
@@ -287,15 +286,6 @@ def residuals_of(basis: Array, response: Array) -> Array:
 
 
 def linearize(
-    model: object, X: pd.DataFrame, y: ArrayLike, with_trend: bool = False
-) -> tuple[Linearized, Linearized | None]:
-    """Fit a cohort, and linearise that fit: of the points, then of their sizes."""
-    model = check_hierarchical(model)
-    sample = model.read(X, y)
-    return linearize_fit(model.fit_sample(sample), sample, with_trend)
-
-
-def linearize_fit(
     fit: HierarchicalFit, sample: Sample, with_trend: bool = False
 ) -> tuple[Linearized, Linearized | None]:
     """Linearise a fit to a sample: of the points, then of their sizes."""

@@ -40,8 +40,12 @@ def _held_out_errors(
     try:
         training = sample.take(np.sort(train), realign=True)
         fits = (_fit(model, training, degree=degree) for degree in degrees)
-        points = Rows(sample.observations.array, test).read()
-        return [np.mean(fit.distances(X.iloc[test], points) ** 2) for fit in fits]
+        test, gaps = np.sort(test), sample.observations.gaps
+        points = np.array(Rows(sample.observations.array, test).read())
+        if gaps is not None and (held_out := gaps.subset(test)) is not None:
+            # Filled values are no evidence.
+            points[held_out.rows] = held_out.points
+        return [np.nanmean(fit.distances(X.iloc[test], points) ** 2) for fit in fits]
     except ValueError as error:
         raise ValueError(f"A fold leaves too little to train on. {error}") from error
 

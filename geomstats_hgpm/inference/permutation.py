@@ -13,7 +13,6 @@ from geomstats_hgpm.inference.covariate_test import (
     HierarchicalTests,
 )
 from geomstats_hgpm.inference.hypotheses import PARTS, Hypothesis
-from geomstats_hgpm.inference.linear import check_hierarchical, linearize, linearize_fit
 from geomstats_hgpm.inference.resampling import Resampling
 from geomstats_hgpm.inference.results import (
     CovariateTests,
@@ -93,15 +92,11 @@ def permutation_test(
         return assess_regression(model, X, y, draws)
     if isinstance(model, TimeShiftModel):
         return TimeShiftTests.of(model, X, y).test(term, on, draws)
-    model = check_hierarchical(model)
-    sample = model.read(X, y)
-    fit = model.fit_sample(sample)
-    is_time = not Hypothesis.of(fit, term, on).factors
-    if is_time and has_exchangeable_visits(fit, sample.visits):
-        return assess_cohort(fit, sample, draws)
-    return HierarchicalTests(*linearize_fit(fit, sample, not is_time)).test(
-        term, on, draws
-    )
+    cohort = HierarchicalTests(model, X, y)
+    is_time = not Hypothesis.of(cohort.fit, term, on).factors
+    if is_time and has_exchangeable_visits(cohort.fit, cohort.sample.visits):
+        return assess_cohort(*cohort.completed(()), draws)
+    return cohort.test(term, on, draws)
 
 
 def covariate_tests(
@@ -139,7 +134,7 @@ def covariate_tests(
     if isinstance(model, TimeShiftModel):
         cohort = TimeShiftTests.of(model, X, y)
     else:
-        cohort = HierarchicalTests(*linearize(model, X, y, with_trend=True))
+        cohort = HierarchicalTests(model, X, y)
     tests = []
     for term in cohort.terms:
         seen = set()
@@ -189,5 +184,4 @@ def landmark_test(
     result : LandmarkMap
     """
     draws = Resampling("permutations", n_permutations, random_state, n_jobs, progress)
-    with_trend = term not in (None, check_hierarchical(model).time)
-    return HierarchicalTests(*linearize(model, X, y, with_trend)).map(term, on, draws)
+    return HierarchicalTests(model, X, y).map(term, on, draws)

@@ -212,4 +212,4 @@ def neg_mean_squared_distance(
     errors = model.fit_.squared_dist(
         X.iloc[sample.rows], sample.observations, "subject"
     )
-    return -float(errors.mean())
+    return -float(np.nanmean(errors))

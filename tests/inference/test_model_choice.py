@@ -243,3 +243,13 @@ def test_a_grossly_wrong_visit_changes_no_result():
     spoiled = results(wrong, np.vstack([[9999, 9999], y]))
     for found, expected in zip(spoiled, results(table, y), strict=True):
         assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_held_out_gaps_are_not_scored():
+    table = visit_table(10)
+    y, model = cohort_points(PLANE, table), Model(PLANE)
+    y[[4, 9, 12], 0] = np.nan
+    found = scores_by_degree(model, table, y, [1], LastVisit()).loc[1, "held_out_error"]
+    [(train, test)] = LastVisit().split(table)
+    errors = y[test] - model.fit(table.iloc[train], y[train]).predict(table.iloc[test])
+    assert found == pytest.approx(np.nansum(errors**2) / 10, rel=0.01)

@@ -9,7 +9,12 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.anova import anova_lm
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
-from geomstats_hgpm import ProcrustesShapeSpace, covariate_tests, permutation_test
+from geomstats_hgpm import (
+    ProcrustesShapeSpace,
+    covariate_tests,
+    landmark_test,
+    permutation_test,
+)
 from tests.helpers import cohort_points, visit_table
 
 LINE = Euclidean(1)
@@ -161,3 +166,14 @@ def test_a_bent_trend_changes_no_test_of_groups_of_different_ages():
     )
     assert bent.statistic == pytest.approx(straight.statistic, rel=0.05)
     assert bent.pvalue == pytest.approx(straight.pvalue, abs=0.05)
+
+
+def test_gaps_are_filled_without_the_tested_effect():
+    """Filled from the full model, they would count as more evidence of its estimate."""
+    table, rng = visit_table(40, n_visits=1), np.random.default_rng(0)
+    y = rng.normal(size=(40, 2)) + np.outer(table["dose"], [0, 2])
+    y[10:, 1] = np.nan
+    model = Model(Euclidean(2), covariates=["dose"], time=None)
+    found = landmark_test(model, table, y, "dose", 9, 0)
+    seen = smf.ols("y ~ dose", table.assign(y=y[:, 1])).fit()
+    assert 0 < found.statistic[1] < seen.tvalues["dose"] ** 2
