@@ -31,7 +31,9 @@ def independent_columns(matrix: Array) -> Array:
     """Tell which columns the earlier ones do not span."""
     lengths = np.linalg.norm(matrix, axis=0)
     # A column of rounding errors must not be scaled up to look like information.
-    columns = np.linalg.qr(matrix / np.maximum(lengths, 1e-6 * lengths.max()), mode="r")
+    columns: Array = np.linalg.qr(
+        matrix / np.maximum(lengths, 1e-6 * lengths.max()), mode="r"
+    )
     basis, is_new = columns[:, :0], np.zeros(columns.shape[1], dtype=bool)
     for at, column in enumerate(columns.T):
         for _ in range(2):

@@ -1,7 +1,11 @@
-"""The public cohorts of the outside data, as a table and points."""
+"""The public cohorts of the outside data, and how a model is judged on them."""
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import RBFInterpolator
+
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
+from geomstats_hgpm import ProcrustesShapeSpace
 
 
 def wide(data_dir, name):
@@ -40,3 +44,40 @@ def folds(table, count):
     """Yield masks of the rows of held-out subjects."""
     codes = pd.factorize(table["subject"])[0]
     return (codes % count == fold for fold in range(count))
+
+
+def held_out_forecasts(table, y, is_early, degree, n_folds, **parameters):
+    errors, radii = [], []
+    for held in folds(table, n_folds):
+        model = Model(ProcrustesShapeSpace(*y.shape[1:]), degree, **parameters)
+        early, late = held & is_early.to_numpy(), held & ~is_early.to_numpy()
+        model = model.fit(table[~held], y[~held]).personalize(table[early], y[early])
+        errors.append(model.distances(table[late], y[late]))
+        radii.append(model.forecast(table[late]).radius)
+    errors = np.concatenate(errors)
+    return np.sqrt(np.mean(errors**2)), np.mean(errors < np.concatenate(radii))
+
+
+def held_out_centiles(model, X, y):
+    found = (
+        model.fit(X[~held], y[~held]).abnormality(X[held], y[held])
+        for held in folds(X, 7)
+    )
+    return pd.concat(found)["centile"]
+
+
+def with_gaps(y, share=1 / 6, seed=0):
+    rng, y = np.random.default_rng(seed), y.copy()
+    rows = rng.choice(len(y), int(share * len(y)), replace=False)
+    y[rows, rng.integers(y.shape[1], size=len(rows))] = np.nan
+    return y
+
+
+def thin_plate_splines(given, y):
+    """Fill each gap by bending the true mean shape onto the other landmarks."""
+    mean = ProcrustesShapeSpace(*y.shape[1:]).align(y).mean(axis=0)
+    filled, kernel = given.copy(), {2: "thin_plate_spline", 3: "linear"}[y.shape[2]]
+    for row, at in np.argwhere(np.isnan(given[..., 0])):
+        known = (np.delete(each, at, axis=0) for each in (mean, given[row]))
+        filled[row, at] = RBFInterpolator(*known, kernel=kernel, degree=1)(mean[[at]])
+    return filled

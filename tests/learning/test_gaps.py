@@ -4,21 +4,19 @@ import numpy as np
 import pytest
 from geomstats.geometry.euclidean import Euclidean
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.interpolate import RBFInterpolator
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, ProcrustesShapeSpace
 from geomstats_hgpm.data.screening import SuspectVisitWarning
 from geomstats_hgpm.numerics import chunks
 from tests.helpers import cohort_points, repose, visit_table
-from tests.learning.real_cohorts import rats, runners, wide
-
-
-def with_gaps(y, share=1 / 6, seed=0):
-    rng, y = np.random.default_rng(seed), y.copy()
-    rows = rng.choice(len(y), int(share * len(y)), replace=False)
-    y[rows, rng.integers(y.shape[1], size=len(rows))] = np.nan
-    return y
+from tests.learning.real_cohorts import (
+    rats,
+    runners,
+    thin_plate_splines,
+    wide,
+    with_gaps,
+)
 
 
 @pytest.mark.parametrize(
@@ -31,14 +29,7 @@ def test_real_landmarks_are_filled_better_than_by_thin_plate_splines(
     space, given = ProcrustesShapeSpace(*y.shape[1:]), with_gaps(y)
     filled = Model(space, degree).fit(table, given).impute(table, given)
     assert_array_equal(filled[~np.isnan(given)], y[~np.isnan(given)])
-    mean, kernel = (
-        space.align(y).mean(axis=0),
-        {2: "thin_plate_spline", 3: "linear"}[y.shape[2]],
-    )
-    splines = y.copy()
-    for row, at in np.argwhere(np.isnan(given[..., 0])):
-        known = (np.delete(each, at, axis=0) for each in (mean, y[row]))
-        splines[row, at] = RBFInterpolator(*known, kernel=kernel, degree=1)(mean[[at]])
+    splines = thin_plate_splines(given, y)
     assert np.linalg.norm(filled - y) < limit * np.linalg.norm(splines - y)
 
 

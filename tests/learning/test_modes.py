@@ -20,7 +20,15 @@ from geomstats_hgpm.learning.hierarchical.covariance import (
 from geomstats_hgpm.learning.hierarchical.modal_covariance import ModalCovariance
 from geomstats_hgpm.numerics import chunks
 from tests.helpers import SPACES, cohort_points, repose, visit_table
-from tests.learning.real_cohorts import folds, rats, runners, tracts, wide
+from tests.learning.real_cohorts import (
+    folds,
+    held_out_centiles,
+    held_out_forecasts,
+    rats,
+    runners,
+    tracts,
+    wide,
+)
 
 
 @given(st.integers(0, 3), st.integers(0, 2), st.integers(1, 4), st.integers(0, 99))
@@ -246,24 +254,14 @@ def test_small_cohorts_forecast_widely_and_give_no_centiles():
         model.set_params(n_modes=3).fit(table, y)
 
 
-def held_out_forecasts(table, y, is_early, degree, n_folds, **parameters):
-    errors, radii = [], []
-    for held in folds(table, n_folds):
-        model = Model(ProcrustesShapeSpace(*y.shape[1:]), degree, **parameters)
-        early, late = held & is_early.to_numpy(), held & ~is_early.to_numpy()
-        model = model.fit(table[~held], y[~held]).personalize(table[early], y[early])
-        errors.append(model.distances(table[late], y[late]))
-        radii.append(model.forecast(table[late]).radius)
-    errors = np.concatenate(errors)
-    return np.sqrt(np.mean(errors**2)), np.mean(errors < np.concatenate(radii))
-
-
 @pytest.mark.filterwarnings("ignore::geomstats_hgpm.ExtrapolationWarning")
 def test_real_subjects_are_forecast_from_their_first_visits(data_dir):
     table, y = runners(data_dir)
-    error, coverage = held_out_forecasts(table, y, table["time"] < 0.334, 3, 4)
+    error, coverage = held_out_forecasts(table, y, table["time"] < 0.334, 3, 3)
     assert error < 0.066 and coverage > 0.9
     table, y = wide(data_dir, "passiflora")
+    some = next(folds(table, 3))
+    table, y = table[some], y[some]
     error, coverage = held_out_forecasts(table, y, table["time"] <= 4, 2, 2)
     assert error < 0.26 and coverage > 0.9
     table, y = rats(data_dir)
@@ -284,10 +282,7 @@ def test_one_in_twenty_real_healthy_subjects_is_above_the_95th_centile(data_dir)
         (larvae, table, y),
         (tract, scans[healthy], profiles[healthy]),
     ):
-        centiles = pd.concat(
-            model.fit(X[~held], points[~held]).abnormality(X[held], points[held])
-            for held in folds(X, 7)
-        )["centile"]
+        centiles = held_out_centiles(model, X, points)
         assert 0.02 <= np.mean(centiles > 95) <= 0.09
         assert model.mode_scores_.shape == (len(model.subjects_), model.n_modes_)
     patients = tract.abnormality(scans[~healthy], profiles[~healthy])

@@ -182,7 +182,7 @@ class IsotropicCovariance:
         if not self.cluster:
             return self
         anchor = np.sqrt(self.cluster / self.noise) * np.eye(1, len(self.factor))
-        factor = np.linalg.qr(np.vstack([self.factor.T, anchor]), mode="r").T
+        factor = np.linalg.qr(np.vstack([self.factor.T, anchor]))[1].T
         return replace(self, factor=factor, cluster=0.0)
 
     def _shared(self, projected: ProjectedResiduals, whiten: Array) -> SharedAnchors:

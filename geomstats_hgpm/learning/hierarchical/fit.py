@@ -295,7 +295,7 @@ class HierarchicalFit(CohortFit):
 
     def calibration(self) -> Norms | None:
         """Return how far new subjects fall, or None for a cohort too small to tell."""
-        return self.norms and self.norms.value
+        return None if self.norms is None else self.norms.value
 
     @property
     def found_modes(self) -> Modes | None:

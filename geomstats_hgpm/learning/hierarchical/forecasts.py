@@ -80,7 +80,8 @@ def _forecast_points(fit: HierarchicalFit, rows: LookUp, tail: float) -> Forecas
         radius = scales * _multiples(norms.distances, tail, horizons)[:, 0]
         both = scales[:, None] * _multiples(norms.coordinates, tail / 2, horizons)
         up, down = (each * norms.deviations for each in np.hsplit(both, 2))
-    return Forecast(mean, *_bounds(fit, mean, down, up), radius)
+    lower, upper = _bounds(fit, mean, down, up)
+    return Forecast(mean, lower, upper, radius)
 
 
 def forecast(fit: HierarchicalFit, rows: LookUp, confidence: float) -> Forecast:
@@ -107,5 +108,5 @@ def forecast(fit: HierarchicalFit, rows: LookUp, confidence: float) -> Forecast:
     sizes, of_size = np.exp(log_sizes), fit.geometry.scale(doubt, shape.mean)
     lower = shape.mean - np.hypot(shape.mean - shape.lower, of_size)
     upper = shape.mean + np.hypot(shape.upper - shape.mean, of_size)
-    points = (fit.geometry.scale(sizes, each) for each in (shape.mean, lower, upper))
-    return Forecast(*points, radius=shape.radius)
+    mean, lower, upper = fit.geometry.scale(sizes, np.stack([shape.mean, lower, upper]))
+    return Forecast(mean, lower, upper, shape.radius)

@@ -34,6 +34,10 @@ class Residuals:
     total: Array
     """From the population's."""
 
+    def take(self, rows: Array) -> "Residuals":
+        """Return some of the visits."""
+        return Residuals(*(each[rows] for each in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class LinearizedCohort:

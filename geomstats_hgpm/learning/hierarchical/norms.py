@@ -131,24 +131,22 @@ class _Fold:
 
 
 def _backtest(
-    cohort: LinearizedCohort, folds: list[_Fold], test: Backtest
+    folds: list[_Fold],
+    targets: Residuals,
+    histories: ProjectedResiduals | None,
+    is_next: Array,
 ) -> tuple[Array, Array]:
-    """Return the targets' standardized errors, and their Mahalanobis distances."""
-    errors = np.empty((len(test.targets), cohort.offsets.shape[-1]))
-    distances = np.empty(len(errors))
-    if not len(errors):
-        return errors, distances
-    targets = cohort.residuals(test.targets)
-    histories = cohort.history(test.history) if len(test.history) else None
+    """Return the targets' standardized errors, and the next visits' Mahalanobis distances."""
+    errors, distances = np.empty(targets.total.shape), [np.empty(0)]
     for fold in folds:
         rows, places, residuals = fold.residuals(targets)
         covariance, terms = fold.estimate.tempered(), targets.terms[rows]
         spread = fold.estimate.total_spread
         if histories is not None and len(rows):
             history = fold.history(histories).take(places)
-            distances[rows] = mahalanobis(
-                covariance, history.dim, terms, residuals, history
-            )
+            if (own := is_next[rows]).any():
+                later = (terms[own], residuals[own], history.take(own))
+                distances.append(mahalanobis(covariance, history.dim, *later))
             spread, offsets = (
                 fold.estimate.posterior(history).spread,
                 covariance.shrink(history),
@@ -156,7 +154,7 @@ def _backtest(
             residuals -= np.einsum("np,npd->nd", terms[:, : len(spread[0])], offsets)
         scales = root_mean_square(spread, covariance.total_noise, terms)
         errors[rows] = residuals / scales[:, None]
-    return errors, distances
+    return errors, np.concatenate(distances)
 
 
 def _calibrate_coordinates(tests: list[Backtest], errors: list[Array]) -> Calibration:
@@ -221,16 +219,21 @@ def learn_norms(finder: ModeFinder, geometry: Geometry, base: Array) -> Norms | 
         return None
     folds = [_Fold.learn(finder, fold) for fold in np.unique(cohort.folds)]
     tests = backtests(cohort.codes, cohort.times, cohort.sizes)
-    errors, distances = zip(
-        *(_backtest(cohort, folds, test) for test in tests), strict=True
-    )
+    rows = np.unique(np.concatenate([test.targets for test in tests]))
+    visits, errors, distances = cohort.residuals(rows), [], []
+    for at, test in enumerate(tests):
+        targets = visits.take(np.searchsorted(rows, test.targets))
+        histories = cohort.history(test.history) if len(test.history) else None
+        # The first group of the first two tests follows its history directly.
+        found = _backtest(folds, targets, histories, (test.groups == 0) & (at < 2))
+        errors.append(found[0])
+        distances.append(found[1])
     lengths = [np.linalg.norm(each, axis=1, keepdims=True) for each in errors]
     deviations = _deviations(np.vstack(errors))
-    next_visits = np.r_[distances[0], distances[1][tests[1].groups == 0]]
     return Norms(
         Calibration.learn(tests, lengths),
         _calibrate_coordinates(tests, [each / deviations for each in errors]),
         deviations,
         *_abnormality(cohort, folds, partial(by_site, geometry, base)),
-        ErrorQuantiles.learn(next_visits[:, None]),
+        ErrorQuantiles.learn(np.concatenate(distances)[:, None]),
     )

@@ -78,7 +78,7 @@ class HierarchicalResults:
     def time_span_(self) -> tuple[float, float] | None:
         """The first and last time at which the data support the population's curve."""
         span = self.fit_.span
-        return span and (span.start, span.end)
+        return None if span is None else (span.start, span.end)
 
     @property
     def subject_intercepts_(self) -> Array:

@@ -185,7 +185,7 @@ class Trajectories:
         if geometry.image is geometry:
             return self
         for batch in self.batches:
-            load = partial(_load_image, geometry, batch.load)
+            load: Callable[[], Array] = partial(_load_image, geometry, batch.load)
             load = _held(load()) if self.is_in_memory else load
             batches.append(replace(batch, load=load))
         return replace(self, geometry=geometry.image, batches=tuple(batches))
