@@ -65,11 +65,15 @@ def judge(rows):
 
 if __name__ == "__main__":
     liver = fetch_liver()
-    X = liver.table.assign(bilirubin=np.log(liver.points[:, 0])).eval("died = status == 2")
+    X = liver.table.assign(bilirubin=np.log(liver.points[:, 0])).eval(
+        "died = status == 2"
+    )
     model = TimeShiftModel(Euclidean(1), event=("years", "died"))
     seconds = timeit.repeat(lambda: model.fit(X, X.bilirubin), number=1, repeat=3)
     print(model.estimates_.round(3), f"\nThe fit took {np.median(seconds):.2f} s.")
     rows = held_out(model, X)
     for groups in rows.landmark, pd.qcut(rows.survival, 5):
-        found = {name: judge(part) for name, part in rows.groupby(groups, observed=True)}
+        found = {
+            name: judge(part) for name, part in rows.groupby(groups, observed=True)
+        }
         print(pd.DataFrame(found).T.round(3).to_string())

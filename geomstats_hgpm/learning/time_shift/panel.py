@@ -87,6 +87,14 @@ class Panel:
         """The follow-up, even if nothing is known of it."""
         return self.follow_up or FollowUp.unknown(self.n_subjects)
 
+    @property
+    def is_entry_only(self) -> bool:
+        """Whether nothing is known of anyone but that they reached their entry."""
+        known = self.follow_up
+        return bool(
+            known and (known.end == known.entry).all() and not self.n_seen.any()
+        )
+
     def at_entry(self) -> "Panel | None":
         """Return just what it took to be in the cohort, or None if that was nothing.
 

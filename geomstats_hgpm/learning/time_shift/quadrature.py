@@ -16,7 +16,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtri, roots_hermitenorm
+from scipy.special import logsumexp, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
 from geomstats_hgpm._typing import Array
@@ -37,6 +37,7 @@ from geomstats_hgpm.learning.time_shift.walls import between_walls, has_walls
 # Numbers held at once while placing nodes, and while summing over them in the cache.
 _PLACING_SIZE = 2**18
 _SUMMING_SIZE = 2**17
+_PRIOR_REACH = 5.0
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -93,11 +94,14 @@ class Nodes:
         Pace and shift vary along the last axis alone.
     log_weight : array, shape=[n_subjects, n_inner, n_outer]
         Weights of the integral against the prior.
+    n_times : int
+        The nodes that an integral over time may take, at the same fineness.
     """
 
     batch: Batch
     latent: Array
     log_weight: Array
+    n_times: int
 
 
 def nodes_by_level(
@@ -112,14 +116,19 @@ def nodes_by_level(
         supports = supports_by_level(chart, params, panel, levels)
     for level in np.unique(levels[levels >= 0]):
         subjects = np.flatnonzero(levels == level)
-        yield from place_nodes(chart, params, panel, subjects, RULES[level], supports)
+        if panel.is_entry_only:
+            yield from _prior_nodes(params, panel, subjects, level)
+        else:
+            yield from place_nodes(
+                chart, params, panel, subjects, RULES[level], supports
+            )
 
 
 def supports_by_level(
     chart: Chart, params: Parameters, panel: Panel, levels: Array
 ) -> Array:
     """Return the intervals of the pace that the rules of these levels must span."""
-    drops = np.array([rule.drop for rule in RULES])[levels]
+    drops = np.array([rule.drop for rule in RULES])[levels] * (not panel.is_entry_only)
     return pace_supports(chart, params, panel, np.where(levels < 0, 0.0, drops))
 
 
@@ -136,7 +145,7 @@ def place_nodes(
         rule = replace(rule, n_shift=2 * rule.n_shift)
     n_outer, size = rule.n_pace * rule.n_shift, params.structure.n_effects - N_TIMING
     points, log_weights = _inner_rule(rule, size)
-    n_inner = len(log_weights)
+    n_inner, n_times = len(log_weights), min(rule.n_pace, rule.n_shift)
     n_regressions = n_outer if size else 6 * rule.n_pace
     for batch in panel.batches(subjects, _PLACING_SIZE // n_regressions):
         outer, log_weight, modes = _outer_nodes(
@@ -154,8 +163,42 @@ def place_nodes(
             latent = np.concatenate([outer[:, some].repeat(n_inner, -2), inner])
             prior = np.einsum("lnim,lnim->nim", latent, latent) / 2
             yield Nodes(
-                batch.take(some), latent, log_weight[some] + log_weights - prior
+                batch.take(some),
+                latent,
+                log_weight[some] + log_weights - prior,
+                n_times,
             )
+
+
+def _prior_nodes(
+    params: Parameters, panel: Panel, subjects: Array, level: int
+) -> Iterator[Nodes]:
+    """Yield one lattice across the prior, for the chance of no event before entry.
+
+    That chance falls off a cliff in the shift, about which no mode tells anything.
+    """
+    rule, n_pace = RULES[level], 11 + 4 * level
+    n_shift, rows = 7 * n_pace // 2, np.arange(n_pace) - n_pace // 2
+    shifts = np.arange(n_shift) + (rows[:, None] * _GOLDEN_RATIO + 0.5) % 1
+    outer = np.stack([rows.repeat(n_shift) / n_pace, shifts.ravel() / n_shift - 0.5])
+    outer, size = 2 * _PRIOR_REACH * outer, params.structure.n_effects - N_TIMING
+    inner, log_weight = np.zeros((size, 1, 1)), np.zeros((1, 1))
+    if params.structure.hazards.on_score:
+        inner, log_weight = _inner_rule(rule, size)
+    shape = len(log_weight), outer.shape[1]
+    parts = [
+        np.broadcast_to(one, (len(one), *shape)) for one in (outer[:, None], inner)
+    ]
+    latent = np.concatenate(parts)
+    log_weight = log_weight - (latent**2).sum(axis=0) / 2
+    log_weight -= logsumexp(log_weight)
+    for batch in panel.batches(
+        subjects, _SUMMING_SIZE // log_weight.size // rule.n_pace
+    ):
+        count = len(batch.subjects)
+        yield Nodes(
+            batch, latent[:, None].repeat(count, 1), log_weight[None], rule.n_pace
+        )
 
 
 def _outer_nodes(
