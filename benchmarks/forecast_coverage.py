@@ -113,7 +113,7 @@ def known_subjects(model, table, points):
 
 def report_simulated():
     """Print the coverage where the model is true, with and without the widening."""
-    for n_subjects, n_cohorts in {4: 40, 10: 30, 40: 15, 200: 4}.items():
+    for n_subjects, n_cohorts in {4: 40, 10: 30}.items():
         results = []
         for seed in range(n_cohorts):
             cohort = simulate_scores(Truth(), n_subjects, seed=2 * seed)

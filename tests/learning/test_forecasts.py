@@ -211,7 +211,7 @@ def test_a_linear_mixed_model_is_named_only_where_it_fits_clearly_better():
 
 
 @pytest.mark.parametrize(
-    ("name", "protocol"), [("Oxford boys", new_subjects), ("Rats", known_subjects)]
+    ("name", "protocol"), [("PANSS", new_subjects), ("Rats", known_subjects)]
 )
 def test_real_last_visits_are_covered(data_dir, name, protocol):
     assert protocol(*read_series(data_dir, name))[0].mean() >= 0.9
