@@ -187,17 +187,18 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
         problems = find_problems(visits, sample.observations, uses_size, fitted)
         if uses_size and HAS_SCALE in X.columns:
             problems[~X[HAS_SCALE].to_numpy(bool)] = "no scale"
-        if len(sound := np.flatnonzero(problems == "")) == len(problems):
+        if not (is_suspect := problems != "").any():
             return sample
-        sample = replace(sample, suspects=tabulate(visits, problems))
-        are_left_out = self.suspects == "exclude"
-        if are_left_out and not len(sound):
+        goes = is_suspect if self.suspects == "exclude" else problems == "missing"
+        if goes.all():
             raise ValueError(
                 f"Every visit looks wrong: {in_words(problems, visits.describe)}. Correct "
                 "them, or take them as they are with suspects='keep'."
             )
-        warn_of(problems, visits.describe, are_left_out)
-        return sample.take(sound, realign=fitted is None) if are_left_out else sample
+        warn_of(np.where(goes, problems, ""), visits.describe, are_left_out=True)
+        warn_of(np.where(goes, "", problems), visits.describe, are_left_out=False)
+        sample = replace(sample, suspects=tabulate(visits, problems))
+        return sample.take(np.flatnonzero(~goes), realign=fitted is None)
 
     def _fitted(self) -> Fit:
         check_is_fitted(self)

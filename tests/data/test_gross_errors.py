@@ -247,3 +247,11 @@ def test_the_low_end_of_a_signed_scale_is_seldom_taken_for_a_code():
         scores = rng.normal(rng.normal(12, 6, 25)[subjects], 4).round()
         n_wrong += is_missing_code(scores, subjects).any()
     assert n_wrong <= 2
+
+
+@pytest.mark.parametrize("suspects", ["exclude", "keep"])
+def test_a_shape_with_too_few_landmarks_is_left_out(suspects):
+    table, points = growing_shapes()
+    points[5, 1:] = np.nan
+    model = Model(ProcrustesShapeSpace(8, 3), suspects=suspects)
+    assert_fitted_without(model, table, points, {5: "missing"})

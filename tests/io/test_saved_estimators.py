@@ -181,7 +181,10 @@ def cohort_model(kind):
         cohort = make_ventricles(16, 5, 8, random_state=0)
         table, points = cohort.table, cohort.points
         model = HierarchicalGeodesicPolynomialModel(
-            ProcrustesShapeSpace(8, 3), covariates=["mass"], include_size=True
+            ProcrustesShapeSpace(8, 3),
+            covariates=["mass"],
+            include_size=True,
+            n_modes=0,
         )
     else:
         table, points = simulated_scores(1)

@@ -24,6 +24,7 @@ REASONS = {
     "no scale": "has no SCALE, so its size is in pixels",
     "value": "has a value far from all the others",
     "code": "has a score that looks like a code for missing",
+    "missing": "has no score, or too few landmarks to be aligned",
     "mirrored": "is mirrored",
     "correspondence": "is out of correspondence",
     "stray landmark": "has a landmark far outside the shape",
@@ -48,7 +49,10 @@ def _scores(observations: Observations) -> Array:
     space = observations.geometry.space
     if not holds_scores(space) or space.dim > MAX_SCORES:
         return None
-    return np.concatenate(observations.map_raw(lambda points, _: points, None))
+    scores = np.concatenate(observations.map_raw(lambda points, _: points, None))
+    if (gaps := observations.gaps) is not None:
+        scores[gaps.rows] = gaps.points
+    return scores
 
 
 def ranges_of(visits: Visits, observations: Observations, uses_size: bool) -> Ranges:
@@ -125,6 +129,7 @@ def find_problems(
     problems[numbers.wrong_times(visits)] = "time"
     if fitted is not None and fitted.times is not None:
         problems[fitted.times.excess(visits.times) > numbers.ABSURD] = "time"
+    problems[observations.is_unusable] = "missing"
     return problems
 
 
@@ -157,6 +162,7 @@ def warn_of(
     outcome, advice = "were fitted as they are", ""
     if are_left_out:
         outcome = "were left out"
+    if are_left_out and not np.isin(problems, ("", "missing")).all():
         advice = " Correct them, or fit them as they are with suspects='keep'."
     of_shapes = np.isin(problems, SHAPE_REASONS).any()
     warnings.warn(
