@@ -6,12 +6,14 @@ holds all of its geometry. Arrays here have the scores on their *first* axis.
 """
 
 import abc
+from collections.abc import Iterator
 
 import geomstats.backend as gs
 import numpy as np
 from geomstats.geometry.euclidean import EuclideanMetric
 from geomstats.geometry.lie_group import LieGroup
 from geomstats.geometry.manifold import Manifold
+from geomstats.geometry.product_manifold import ProductManifold, ProductRiemannianMetric
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.logistic import LogisticMetric
@@ -122,6 +124,28 @@ class MetricChart(Chart):
         return (vectors / self._unit).T.reshape(scores.shape)
 
 
+class ProductChart(Chart):
+    """The charts of a product's factors, each on its own scores."""
+
+    def __init__(self, charts: list[Chart]) -> None:
+        self._charts = charts
+        self._splits = np.cumsum([len(chart.low) for chart in charts])[:-1]
+        self.low = np.concatenate([chart.low for chart in charts])
+        self.high = np.concatenate([chart.high for chart in charts])
+
+    def _parts(self, values: Array) -> Iterator[tuple[Chart, Array]]:
+        return zip(self._charts, np.split(values, self._splits), strict=True)
+
+    def curve(self, position: Array, order: int = 0) -> list[Array]:
+        """Return each factor's curve and its derivatives."""
+        curves = [chart.curve(part, order) for chart, part in self._parts(position)]
+        return [np.concatenate(terms) for terms in zip(*curves, strict=True)]
+
+    def position(self, scores: Array) -> Array:
+        """Return each factor's arc lengths."""
+        return np.concatenate([one.position(part) for one, part in self._parts(scores)])
+
+
 def per_score(values: Array, like: Array) -> Array:
     """Shape one value a score so that it broadcasts against `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
@@ -139,8 +163,26 @@ def _is_euclidean(space: Manifold) -> bool:
     )
 
 
+def score_factors(space: Manifold) -> list[Manifold]:
+    """Return the factors of a plain product of spaces, or else the space alone."""
+    if (
+        isinstance(space, ProductManifold)
+        and type(space.metric) is ProductRiemannianMetric
+    ):
+        return [one for factor in space.factors for one in score_factors(factor)]
+    return [space]
+
+
+def _by_factor(space: Manifold, scores: Array) -> Iterator[tuple[Manifold, Array]]:
+    factors = score_factors(space)
+    splits = np.cumsum([factor.dim for factor in factors])[:-1]
+    return zip(factors, np.split(scores, splits, axis=-1), strict=True)
+
+
 def holds_scores(space: Manifold) -> bool:
     """Tell whether a space is a product of intervals, one for each coordinate."""
+    if len(factors := score_factors(space)) > 1:
+        return len(space.shape) == 1 and all(map(holds_scores, factors))
     return (
         isinstance(space.metric, LogisticMetric)
         # The group with a single entry is the angle of a rotation, which wraps round.
@@ -163,6 +205,8 @@ def chart_of(space: Manifold, origin: Array) -> Chart:
     -------
     chart : Chart
     """
+    if len(score_factors(space)) > 1:
+        return ProductChart([chart_of(*part) for part in _by_factor(space, origin)])
     if isinstance(space.metric, LogisticMetric) and has_closed_form(space.metric):
         return LogisticChart(space)
     if _is_euclidean(space) and not redefined(space.metric):
@@ -172,6 +216,10 @@ def chart_of(space: Manifold, origin: Array) -> Chart:
 
 def chart_origin(space: Manifold, scores: Array) -> Array:
     """Return a central point of the space for scores, shape=[n, dim], with gaps."""
+    if len(score_factors(space)) > 1:
+        return np.concatenate(
+            [chart_origin(*part) for part in _by_factor(space, scores)]
+        )
     if isinstance(space.metric, LogisticMetric):
         return gs.to_numpy(space.low + space.high) / 2
     return gs.to_numpy(space.projection(np.nanmean(scores, axis=0)))

@@ -5,6 +5,7 @@ import pandas as pd
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT
+from geomstats_hgpm.learning.time_shift.subtypes import class_table, probabilities_of
 
 
 class TimeShiftResults:
@@ -71,6 +72,28 @@ class TimeShiftResults:
     def random_effects_(self) -> pd.DataFrame:
         """Each subject's posterior means and standard deviations."""
         return self.fit_.random_effects
+
+    @property
+    def classes_(self) -> pd.DataFrame:
+        """Each class's share, number of subjects, onset, pace and mean sources."""
+        return class_table(self.fit_.params, self.fit_.classified)
+
+    @property
+    def class_probabilities_(self) -> pd.DataFrame:
+        """Each known subject's posterior probability of each class."""
+        subjects = self.fit_.subjects
+        chances = probabilities_of(subjects.posterior)
+        return pd.DataFrame(chances, subjects.labels, self.classes_.index)
+
+    @property
+    def entropy_(self) -> float:
+        """The relative entropy: 1 if every subject's class is certain, 0 if none is."""
+        return self.fit_.classified.entropy
+
+    @property
+    def empty_classes_(self) -> tuple[int, ...]:
+        """The classes that are no fitted subject's most probable one."""
+        return self.fit_.classified.empty
 
     @property
     def n_parameters_(self) -> int:

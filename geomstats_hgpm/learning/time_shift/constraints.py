@@ -26,6 +26,8 @@ those who change at once.
 """
 
 _TEMPO_RANGE = 1.0
+# In logarithms: beyond these a class is empty, or stands still beside the first.
+_ODDS_RANGE, _CLASS_PACE_RANGE = 12.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def _blocks(
     reach = np.inf if fixed_position else ONSET_RANGE * duration
     reach = 2 * duration if curve.has_knots else reach
     has_pivot = not curve.is_geodesic and not curve.has_knots
+    farthest = np.full_like(effect_scale, np.inf)
+    farthest[PACE] = _CLASS_PACE_RANGE
     widest = np.full(params.factor.shape, np.inf)
     if params.noise.is_discrete.all():
         widest[PACE, PACE] = PACE_RANGE
@@ -73,6 +77,8 @@ def _blocks(
         "log_tempo": Block(1.0, -_TEMPO_RANGE, _TEMPO_RANGE),
         "covariate_effects": Block(effect_scale / panel.covariates.std(axis=0)),
         "factor": Block(effect_scale, -widest, widest),
+        "class_contrasts": Block(effect_scale, -farthest, farthest),
+        "class_log_odds": Block(1.0, -_ODDS_RANGE, _ODDS_RANGE),
         **_hazard_blocks(panel, params),
     }
 
@@ -239,7 +245,8 @@ class Constraints:
         for effect, row in enumerate(factor):
             vanish(row[effect : effect + 1], factor[:, effect])
             vanish(row, factor[:, effect])
-        by_effect = np.hstack([self.places["covariate_effects"], factor])
+        means = [self.places[name] for name in ("covariate_effects", "class_contrasts")]
+        by_effect = np.hstack([*means, factor])
         for places, row in zip(
             mixing.T, by_effect[self.structure.sources], strict=True
         ):
@@ -265,16 +272,22 @@ def canonical(params: Parameters) -> Parameters:
     """Return the one statement of a model that is reported, of all equivalent ones.
 
     The sources have unit variance and no correlation. Their modes are orthogonal, go by
-    falling size, and have their largest entries positive. No SD is negative.
+    falling size, and have their largest entries positive. No SD is negative. Classes
+    go by falling share.
     """
     sources, mixing = params.structure.sources, params.mixing
     effects, factor = params.covariate_effects.copy(), params.factor.copy()
+    contrasts, log_odds = np.array(params.class_contrasts), params.class_log_odds
+    if classes := params.structure.classes:
+        contrasts, log_odds = classes.in_order(contrasts, log_odds)
     if mixing.size:
         root = _triangular(factor[sources])
         modes, sizes, turn = np.linalg.svd(mixing @ root, full_matrices=False)
         signs = _leading_signs(modes)
         change = signs[:, None] * turn @ np.linalg.pinv(root)
         mixing = modes * sizes * signs
+        if classes:
+            contrasts[sources] = change @ contrasts[sources]
         effects[sources], factor[sources] = (
             change @ effects[sources],
             change @ factor[sources],
@@ -282,7 +295,14 @@ def canonical(params: Parameters) -> Parameters:
     factor = _triangular(factor)
     if not params.structure.correlated:
         factor = np.diag(np.diag(factor))
-    return replace(params, mixing=mixing, covariate_effects=effects, factor=factor)
+    return replace(
+        params,
+        mixing=mixing,
+        covariate_effects=effects,
+        factor=factor,
+        class_contrasts=contrasts,
+        class_log_odds=log_odds,
+    )
 
 
 def _triangular(root: Array) -> Array:

@@ -17,6 +17,7 @@ from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.design.span import TimeSpan, supported_span
+from geomstats_hgpm.geometry.charts import score_factors
 from geomstats_hgpm.learning.cohort_model import CohortFit
 from geomstats_hgpm.learning.time_shift import predictive
 from geomstats_hgpm.learning.time_shift.assessment import Assessment
@@ -37,6 +38,11 @@ from geomstats_hgpm.learning.time_shift.parameters import (
 from geomstats_hgpm.learning.time_shift.population import Description, Population
 from geomstats_hgpm.learning.time_shift.quantities import quantities, unidentified
 from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
+from geomstats_hgpm.learning.time_shift.subtypes import (
+    Classification,
+    draw_classes,
+    typical_effects,
+)
 
 # These move together when p0 and t0 slide along the curve.
 _SLIDING = ("p0", "t0", "v0", "mean_velocity")
@@ -85,7 +91,11 @@ def same_space(one: Manifold, other: Manifold) -> bool:
         bounds = [getattr(space, bound, None) for bound in ("low", "high")]
         return [type(space.metric).__name__, space.shape, *bounds]
 
-    return all(map(np.array_equal, traits(one), traits(other)))
+    ours, theirs = (
+        [trait for factor in score_factors(space) for trait in traits(factor)]
+        for space in (one, other)
+    )
+    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
 
 @saved_as("time-shift fit")
@@ -107,6 +117,7 @@ class TimeShiftFit(CohortFit):
     assessment: Assessment = field(default_factory=Assessment)
     span: TimeSpan | None = None
     """The times at which the visits support the population's curve."""
+    classification: Classification | None = None
 
     @property
     def params(self) -> Parameters:
@@ -117,6 +128,11 @@ class TimeShiftFit(CohortFit):
     def description(self) -> Description:
         """p0, v0, the noise and the modes, in the data's units."""
         return self.population.description
+
+    @property
+    def classified(self) -> Classification:
+        """How the cohort falls into the classes, of which a plain model has one."""
+        return self.classification or Classification(np.array([self.n_subjects]), 1.0)
 
     @property
     def n_sources(self) -> int:
@@ -290,7 +306,9 @@ class TimeShiftFit(CohortFit):
         """Draw subjects from the population, in the order of their ranks."""
         n_effects = N_TIMING + self.n_sources + len(self.params.log_amplitude)
         latent = rng.standard_normal((len(rank), n_effects))[rank]
-        return self.population.effects(terms, latent.T)
+        if self.params.structure.classes is None:
+            return self.population.effects(terms, latent.T)
+        return draw_classes(self.params, terms, latent.T, rng.random(len(rank))[rank])
 
     def draw_points(
         self, visits: Visits, effects: Effects, rank: Array, rng: np.random.Generator
@@ -309,6 +327,13 @@ class TimeShiftFit(CohortFit):
         effects = replace(self.population.prior(covariates)[1].mean, sources=sources.T)
         points = self.population.points(times - self.params.t0, effects)
         return self.population.shaped(points)
+
+    def class_points(self, times: Array, sources: Array, number: int) -> Array:
+        """Return the curve of a class at some times, shifted by sources as above."""
+        effects = typical_effects(self.params, number, len(times))
+        effects = replace(effects, sources=effects.sources + sources.T)
+        progress = self.params.progress(effects, times)
+        return self.population.shaped(self.population.points(progress, effects))
 
     def likelihood_ratio(self, reduced: "TimeShiftFit") -> LikelihoodRatio:
         """Test this fit against a nested one."""
@@ -367,6 +392,11 @@ class TimeShiftFit(CohortFit):
                 "source vanishes on the boundary. Compare their aic_ or bic_."
             )
         own, other = self.params.structure, reduced.params.structure
+        if own.classes != other.classes:
+            raise ValueError(
+                "The ratio between different classes does not follow a χ² law, as a "
+                "class vanishes on the boundary. Compare their bic_."
+            )
         if own.curve.names != other.curve.names or own.amplitude != other.amplitude:
             raise ValueError(
                 "The ratio between different curves, or with and without amplitudes, does "

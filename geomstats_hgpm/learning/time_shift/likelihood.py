@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.classes import Mixer
 from geomstats_hgpm.learning.time_shift.outcomes import Outcome, outcomes
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
@@ -23,6 +23,7 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     SHIFT,
     Effects,
     Parameters,
+    Structure,
     link,
 )
 from geomstats_hgpm.learning.time_shift.quadrature import Nodes, nodes_by_level
@@ -33,6 +34,8 @@ from geomstats_hgpm.numerics.trust_region import Quadratic
 # A score's density depends on the parameters through a few predictors: log α, τ, its
 # level, each coefficient of its curve, then its noise's own and its amplitude.
 _LEVEL, _FIRST_COEFFICIENT = 2, 3
+# Numbers held at once in the subjects' Hessians for all classes.
+_MIXING_SIZE = 2**22
 
 
 @dataclass(frozen=True)
@@ -125,22 +128,85 @@ def expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Exp
 
 
 def _expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Expansion:
+    if params.structure.classes is not None:
+        return _expand_mixture(chart, params, panel, levels)
     chains = [_ChainRule.of(outcome) for outcome in outcomes(chart, params, panel)]
-    places = np.concatenate([chain.places for chain in chains])
-    value, hessian = 0.0, np.zeros((len(places),) * 2)
-    contributions = np.zeros((panel.n_subjects, len(places)))
+    fold = _fold(chains, params.structure)[:, : -params.structure.n_effects]
+    value, hessian = 0.0, np.zeros((len(fold),) * 2)
+    contributions = np.zeros((panel.n_subjects, len(fold)))
     for nodes in nodes_by_level(chart, params, panel, levels):
         integral, joint = _differentiate(chains, nodes)
-        shares, curvature = _louis(joint, integral.weight)
+        shares, curvatures = _louis(joint, integral.weight)
         value += integral.log_likelihood.sum()
         contributions[nodes.batch.subjects] = shares
-        hessian += curvature
-    # A parameter that acts in several places has the sum of their derivatives.
-    fold = np.equal.outer(places, np.arange(places.max() + 1)).astype(float)
+        hessian += curvatures.sum(axis=0)
     contributions = contributions @ fold
     return Expansion(
         value, contributions.sum(axis=0), fold.T @ hessian @ fold, contributions
     )
+
+
+def _expand_mixture(
+    chart: Chart, params: Parameters, panel: Panel, levels: Array
+) -> Expansion:
+    """Expand each class's likelihood and mix them, for as many subjects as memory allows."""
+    components, size = params.components, len(params.flatten())
+    mixer, width = _mixer(params), size + params.structure.n_effects
+    value, hessian = 0.0, np.zeros((size, size))
+    contributions = np.zeros((panel.n_subjects, size))
+    n_parts = 1 + panel.n_subjects * len(components) * width**2 // _MIXING_SIZE
+    for some in filter(len, np.array_split(np.arange(panel.n_subjects), n_parts)):
+        part, shape = panel.take(some), (len(components), len(some))
+        values, gradients, hessians = (np.zeros(shape + (width,) * k) for k in range(3))
+        for one, own in enumerate(components):
+            chains = [_ChainRule.of(outcome) for outcome in outcomes(chart, own, part)]
+            fold = _fold(chains, params.structure)
+            for nodes in nodes_by_level(chart, own, part, levels[some]):
+                integral, joint = _differentiate(chains, nodes)
+                shares, curvatures = _louis(joint, integral.weight)
+                at = one, nodes.batch.subjects
+                values[at], gradients[at] = integral.log_likelihood, shares @ fold
+                hessians[at] = fold.T @ curvatures @ fold
+        totals, contributions[some], curvature = mixer.mix(values, gradients, hessians)
+        value, hessian = value + totals.sum(), hessian + curvature
+    return Expansion(value, contributions.sum(axis=0), hessian, contributions)
+
+
+def _mixer(params: Parameters) -> Mixer:
+    places, classes = params.structure.places, params.structure.classes
+    assert classes is not None
+    every = np.arange(len(params.flatten()))
+    is_shared = np.ones((classes.count, len(every)))
+    on_pace = np.r_[places["factor"][PACE], places["covariate_effects"][PACE]]
+    is_shared[classes.n_moving :] = ~np.isin(every, on_pace)
+    return Mixer(
+        classes,
+        params.class_contrasts,
+        params.class_log_odds,
+        1.0 * np.equal.outer(places["class_contrasts"], every),
+        1.0 * np.equal.outer(places["class_log_odds"], every),
+        is_shared,
+    )
+
+
+def _fold(chains: list["_ChainRule"], structure: Structure) -> Array:
+    """Return the map from the chains' derivatives to the parameters', then the mean effects'.
+
+    A parameter that acts in several places has the sum of their derivatives.
+    """
+    every, n_effects = np.arange(len(structure.flat_labels)), structure.n_effects
+    blocks = [
+        np.hstack(
+            [
+                np.equal.outer(chain.places, every),
+                np.eye(
+                    len(chain.places), n_effects, len(chain.rows) - len(chain.places)
+                ),
+            ]
+        )
+        for chain in chains
+    ]
+    return np.vstack(blocks)
 
 
 def _differentiate(
@@ -244,8 +310,8 @@ class _JointDerivatives:
     ----------
     by_parameter, by_latent : array, shape=[n_subjects, ..., n_nodes]
         The gradients at each node.
-    parameters : array, shape=[n_parameters, n_parameters]
-        The posterior mean of ∇²_θ ℓ, summed over the subjects.
+    parameters : array, shape=[n_subjects, n_parameters, n_parameters]
+        The posterior mean of ∇²_θ ℓ.
     mixed, latent : array, shape=[n_subjects, ..., n_effects]
         The posterior means of ∇_θ ∇_z ℓ and ∇²_z ℓ.
     """
@@ -267,10 +333,13 @@ class _JointDerivatives:
 
     def plus(self, other: "_JointDerivatives") -> "_JointDerivatives":
         """Add another log density, whose parameters are listed after these."""
+        size, more = self.parameters.shape[1], other.parameters.shape[1]
+        parameters = np.pad(self.parameters, [(0, 0), (0, more), (0, more)])
+        parameters[:, size:, size:] = other.parameters
         return _JointDerivatives(
             np.concatenate([self.by_parameter, other.by_parameter], axis=1),
             self.by_latent + other.by_latent,
-            block_diag(self.parameters, other.parameters),
+            parameters,
             np.concatenate([self.mixed, other.mixed], axis=1),
             self.latent + other.latent,
         )
@@ -391,13 +460,11 @@ class _ChainRule:
         corner = blocks[:, :, n_own:, n_own:].sum(axis=1)
         right = np.concatenate([beside, corner], axis=1)
 
-        start, hessian = n_scores * n_own, np.zeros((len(self.places),) * 2)
+        start, hessian = n_scores * n_own, np.zeros((count, *self.places.shape * 2))
         each = np.arange(start).reshape(n_scores, n_own)
-        hessian[each[..., None], each[:, None]] = blocks[..., :n_own, :n_own].sum(
-            axis=0
-        )
-        hessian[:, start:] = right.sum(axis=0)
-        hessian[start:] = hessian[:, start:].T.copy()
+        hessian[:, each[..., None], each[:, None]] = blocks[..., :n_own, :n_own]
+        hessian[..., start:] = right
+        hessian[:, start:] = transposed(right)
 
         # The latent variables act as the effects' means do, through the factor.
         mixed = right[..., : len(factor)] @ factor
@@ -431,7 +498,7 @@ class _ChainRule:
 
 
 def _louis(joint: _JointDerivatives, weight: Array) -> tuple[Array, Array]:
-    """Return each subject's gradient of its marginal likelihood, and their Hessian."""
+    """Return each subject's gradient and Hessian of its marginal likelihood."""
     weight, root = weight[..., None], np.sqrt(weight)[:, None]
     gradient, latent_mean = joint.by_parameter @ weight, joint.by_latent @ weight
     spread = (joint.by_parameter - gradient) * root
@@ -441,5 +508,7 @@ def _louis(joint: _JointDerivatives, weight: Array) -> tuple[Array, Array]:
     moves = -(spread @ transposed(controls)) @ np.linalg.inv(variance)
     spread += moves @ controls
     half = (joint.mixed + moves @ joint.latent / 2) @ transposed(moves)
-    half = (half + spread @ transposed(spread) / 2).sum(axis=0)
-    return (gradient + moves @ latent_mean)[..., 0], joint.parameters + half + half.T
+    half += spread @ transposed(spread) / 2
+    return (gradient + moves @ latent_mean)[
+        ..., 0
+    ], joint.parameters + half + transposed(half)

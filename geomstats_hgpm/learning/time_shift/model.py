@@ -35,6 +35,7 @@ from geomstats_hgpm.learning.time_shift import forecasts, predictive
 from geomstats_hgpm.learning.time_shift.assessment import assess
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
+from geomstats_hgpm.learning.time_shift.classes import learn_classes
 from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.learning.time_shift.event_results import EventResults
@@ -63,6 +64,7 @@ from geomstats_hgpm.learning.time_shift.structure import (
     with_targets,
 )
 from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
+from geomstats_hgpm.learning.time_shift.subtypes import Classification
 from geomstats_hgpm.learning.time_shift.summary import summarize
 from geomstats_hgpm.learning.time_shift.velocity import (
     Velocity,
@@ -121,6 +123,10 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
         "auto" is Gaussian, except for a score of at most six distinct values.
     floor, ceiling : float, or a sequence or dict with one for each score
         A Gaussian score at or past such a limit is censored there.
+    n_classes : int
+        Of subtypes, each with its own mean onset, pace and space shift. For scores.
+    stable_class : bool
+        Whether the last class holds subjects who do not progress.
     event : tuple of str, optional
         Two columns of `X`, for a joint model of the points and an event: the time at which
         each subject's follow-up ended, and its status then, which is 0 if censored and
@@ -170,6 +176,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
         noise: Names = "auto",
         floor: Limits = None,
         ceiling: Limits = None,
+        n_classes: int = 1,
+        stable_class: bool = False,
         event: tuple[Hashable, Hashable] | None = None,
         entry: Hashable = None,
     ) -> None:
@@ -193,6 +201,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
         self.noise = noise
         self.floor = floor
         self.ceiling = ceiling
+        self.n_classes = n_classes
+        self.stable_class = stable_class
         self.event = event
         self.entry = entry
 
@@ -244,6 +254,9 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
             self.amplitude,
             self.correlated,
             hazard=None if self.event is None else Hazard.learn(visits, score),
+            classes=learn_classes(
+                self.n_classes, self.stable_class, visits, holds_scores(self.space)
+            ),
         )
         self._noise().check(holds_scores(self.space))
         check_structure(self.space, structure, self.p0 is not None)
@@ -330,6 +343,7 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
             checksum=found.checksum,
             assessment=assess(found.population, subjects, search, sample.observations),
             span=supported_times(found.population, subjects),
+            classification=Classification.of(found.posterior, subjects.n_visits > 0),
         )
         if not self.converged_:
             warn_of_stop(
@@ -478,7 +492,12 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
         peaks = peak_velocities(fit.population, fit.optimum, queries, place, confidence)
         return peaks.set_axis(index)
 
-    def curve(self, times: ArrayLike, sources: ArrayLike | None = None) -> Array:
+    def curve(
+        self,
+        times: ArrayLike,
+        sources: ArrayLike | None = None,
+        subtype: int | None = None,
+    ) -> Array:
         """Follow the average trajectory, or one that is shifted in space.
 
         Parameters
@@ -487,6 +506,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
             Reparametrised times u.
         sources : array-like, shape=[n_sources] or [n, n_sources], optional
             The space shift w, in standard deviations along each mode.
+        subtype : int, optional
+            The number of a class, for its own curve. `times` are then ordinary times.
 
         Returns
         -------
@@ -496,6 +517,8 @@ class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
         fit, stages = self._fitted(), np.ravel(times).astype(float)
         shape = len(stages), fit.n_sources
         shifts = np.broadcast_to(0.0 if sources is None else sources, shape)
+        if subtype is not None:
+            return fit.class_points(stages, shifts, subtype)
         return fit.typical_points(stages, shifts)
 
     def score(self, X: pd.DataFrame, y: ArrayLike) -> float:

@@ -20,6 +20,7 @@ from scipy.special import log_expit
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.classes import Classes
 from geomstats_hgpm.learning.time_shift.curves import Curve, Geodesic
 from geomstats_hgpm.learning.time_shift.families.continuous import Gaussian
 from geomstats_hgpm.learning.time_shift.families.family import Family, own_labels
@@ -28,6 +29,8 @@ from geomstats_hgpm.learning.time_shift.noise import Noise
 
 PACE, SHIFT, N_TIMING = 0, 1, 2
 """The places of log α and τ among the effects, and the number of these two."""
+STILL = -30.0
+"""The least log α, which is that of a subject who does not progress."""
 
 
 @saved_as("time-shift effects")
@@ -50,7 +53,7 @@ class Effects:
     @property
     def acceleration(self) -> Array:
         """α, kept finite."""
-        return np.exp(np.clip(self.log_acceleration, -30.0, 30.0))
+        return np.exp(np.clip(self.log_acceleration, STILL, -STILL))
 
     def stacked(self) -> Array:
         """Return all the effects in their order, shape=[n_effects, ...]."""
@@ -82,6 +85,7 @@ class Structure:
         As in the estimator.
     absent : tuple of str
         The labels of the covariates' effects that the model leaves out.
+    classes : Classes or None
     families : tuple of Family
         Of each score's noise. With none, all are Gaussian.
     hazard : Hazard or None
@@ -107,6 +111,8 @@ class Structure:
                 "TimeShiftModel(space, event=('age_at_end', 'died'))."
             )
         return self.hazard
+
+    classes: Classes | None = None
 
     @property
     def noise_families(self) -> tuple[Family, ...]:
@@ -185,6 +191,9 @@ class Structure:
         # Independent sources have unit variance, as the mixing holds their size.
         is_free[self.sources] *= self.correlated
         sources = range(1, self.n_sources + 1)
+        classes = self.classes or Classes(1)
+        on_classes = grid([classes.labels(target) for target in self.targets])
+        on_classes[self.amplitudes] = ""
         noise = own_labels(self.noise_families, self.score_names)
         return {
             "position": np.array(self.by_score("p0"), dtype=object),
@@ -204,6 +213,8 @@ class Structure:
             "log_tempo": np.array("log_tempo" * self.curve.has_knots, dtype=object),
             "covariate_effects": on_effects,
             "factor": np.where(is_free, factor, ""),
+            "class_contrasts": on_classes,
+            "class_log_odds": np.array(classes.labels("log_odds"), dtype=object),
         } | (self.hazard.labels(self.terms, self.absent) if self.hazard else {})
 
     @staticmethod
@@ -268,6 +279,10 @@ class Parameters:
         The coefficients of 1, log t and the marker in each cause's log hazard.
     hazard_effects : array, shape=[n_causes, n_terms]
         Those of the covariates.
+    class_contrasts, class_log_odds : array, shape=[n_effects, n_classes] and [n_classes]
+        Of each class against the first.
+    offset, stopped_at
+        Only in `components`: a class's mean effects, and the time on its clock if it stands.
     """
 
     structure: Structure
@@ -283,6 +298,36 @@ class Parameters:
     noise_shapes: Array = 0.0
     hazard: Array = 0.0
     hazard_effects: Array = 0.0
+    class_contrasts: Array = 0.0
+    class_log_odds: Array = 0.0
+    offset: Array = 0.0
+    stopped_at: float | None = None
+
+    @property
+    def components(self) -> list["Parameters"]:
+        """The population of each class."""
+        if (classes := self.structure.classes) is None:
+            return [self]
+        offsets = classes.offsets(self.class_contrasts, self.class_log_odds)
+        found = [replace(self, offset=offset) for offset in offsets.T]
+        if classes.stopped_at is not None:
+            varies = (np.arange(len(offsets)) != PACE)[:, None]
+            found[-1] = replace(
+                found[-1],
+                stopped_at=classes.stopped_at,
+                factor=self.factor * varies,
+                covariate_effects=self.covariate_effects * varies,
+            )
+        return found
+
+    def as_moving(self, effects: Effects) -> Effects:
+        """Restate a stopped clock as the slowest pace, from a shift that is as far."""
+        if self.stopped_at is None:
+            return effects
+        shift = -self.progress(effects, self.t0) * np.exp(-STILL)
+        return replace(
+            effects, log_acceleration=np.full_like(shift, STILL), time_shift=shift
+        )
 
     @cached_property
     def noise(self) -> Noise:
@@ -320,7 +365,7 @@ class Parameters:
 
     def mean_effects(self, covariates: Array) -> Array:
         """Return B x, shape=[n_effects, ...], for covariates of shape=[..., n_terms]."""
-        means = covariates @ self.covariate_effects.T
+        means = covariates @ self.covariate_effects.T + self.offset
         means[..., self.structure.amplitudes] += self.log_amplitude
         return np.moveaxis(means, -1, 0)
 
@@ -338,6 +383,8 @@ class Parameters:
 
     def progress(self, effects: Effects, times: Array) -> Array:
         """Return α (t − t0 − τ), the reparametrised time less t0."""
+        if self.stopped_at is not None:
+            times = np.full_like(times, self.stopped_at, dtype=float)
         return effects.acceleration * (times - (self.t0 + effects.time_shift))
 
     def along(self, progress: Array, derivative: int = 0) -> Array:

@@ -4,21 +4,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
-from geomstats_hgpm.learning.time_shift.likelihood import integrate
+from geomstats_hgpm.learning.time_shift.classes import log_joint
+from geomstats_hgpm.learning.time_shift.likelihood import Integral, integrate
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import (
     N_TIMING,
     PACE,
     SHIFT,
+    STILL,
     Effects,
     Parameters,
 )
 from geomstats_hgpm.learning.time_shift.quadrature import (
     QUANTILE_RULE,
+    ROUGH,
     RULES,
     STANDARD,
     Nodes,
@@ -27,6 +31,8 @@ from geomstats_hgpm.learning.time_shift.quadrature import (
     supports_by_level,
 )
 from geomstats_hgpm.learning.time_shift.support import pace_supports
+
+_N_MIXED = 64
 
 
 @saved_as("time-shift posterior")
@@ -45,6 +51,8 @@ class Posterior:
         The mean and SD of α.
     scaled_shift : array, shape=[n]
         The mean of α τ.
+    classes : array, shape=[n_classes, n], or None
+        The chance of each class. `mean` and `std` are then given that a subject progresses.
     """
 
     log_likelihood: Array
@@ -55,6 +63,7 @@ class Posterior:
     acceleration: Array
     acceleration_std: Array
     scaled_shift: Array
+    classes: Array = None
 
     def take(self, subjects: Array) -> "Posterior":
         """Return some subjects."""
@@ -71,7 +80,9 @@ class Posterior:
 
 def _combine(func: Callable[..., Array], *records: Array) -> Array:
     """Apply a function to the matching arrays of nested records."""
-    if not isinstance(first := records[0], Posterior | Effects):
+    if (first := records[0]) is None:
+        return None
+    if not isinstance(first, Posterior | Effects):
         return func(*records)
     parts = ([getattr(each, one.name) for each in records] for one in fields(first))
     return type(first)(*(_combine(func, *part) for part in parts))
@@ -93,16 +104,62 @@ def infer(
     levels : int or array, shape=[n_subjects]
         The rule from which each subject starts.
     """
-    found = _refine(chart, params, panel, levels)
+    found = _mixed(params, lambda own: _refine(chart, own, panel, levels))
     if (entrants := panel.at_entry()) is None:
         return found
-    entry = _refine(chart, params, entrants, found.levels)
+    entry = _mixed(params, lambda own: _refine(chart, own, entrants, found.levels))
     return replace(
         found,
         log_likelihood=found.log_likelihood - entry.log_likelihood,
         error=found.error + entry.error,
         levels=entry.levels,
     )
+
+
+def _mixed(params: Parameters, given: Callable[[Parameters], Posterior]) -> Posterior:
+    """Return the posterior over all classes, from that given each."""
+    if (classes := params.structure.classes) is None:
+        return given(params)
+    each = _combine(lambda *parts: np.stack(parts, -2), *map(given, params.components))
+    total, log_chances = log_joint(params.class_log_odds, each.log_likelihood)
+    chances, moves = (
+        np.exp(log_chances),
+        np.arange(classes.count)[:, None] < classes.n_moving,
+    )
+
+    def moments(weight: Array, mean: Array, std: Array) -> tuple[Array, Array]:
+        centre = (weight * mean).sum(axis=-2)
+        squares = std**2 + (mean - centre[..., None, :]) ** 2
+        return centre, np.sqrt((weight * squares).sum(axis=-2))
+
+    if_moving = softmax(np.where(moves, log_chances, -np.inf), axis=0)
+    effects = moments(if_moving, each.mean.stacked(), each.std.stacked())
+    pace = moments(chances, each.acceleration * moves, each.acceleration_std * moves)
+    lead = ~moves * ((classes.stopped_at or 0.0) - params.t0)
+    return Posterior(
+        total,
+        (chances * each.error).sum(axis=0),
+        np.where(chances > 0.02, each.levels, ROUGH).max(axis=0),
+        *map(params.split, effects),
+        *pace,
+        (chances * (each.scaled_shift - lead * each.acceleration)).sum(axis=0),
+        chances,
+    )
+
+
+def rough_moments(
+    chart: Chart, params: Parameters, panel: Panel
+) -> tuple[Array, Array]:
+    """Return the effects' posterior means and SDs, shape=[n_effects, n], by the rough rule."""
+    mean, std = np.zeros((2, params.structure.n_effects, panel.n_subjects))
+    for nodes in nodes_by_level(chart, params, panel, np.full(panel.n_subjects, ROUGH)):
+        some, weight = nodes.batch.subjects, integrate(chart, params, nodes).weight
+        values = node_effects(params, nodes).stacked()
+        mean[:, some] = (values * weight).sum(axis=-1)
+        std[:, some] = ((values - mean[:, some, None]) ** 2 * weight).sum(
+            axis=-1
+        ) ** 0.5
+    return mean, std
 
 
 def _refine(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Posterior:
@@ -139,9 +196,14 @@ def prior(params: Parameters, covariates: Array) -> tuple[Panel, Posterior]:
     count = len(covariates)
     unseen = np.full((count, len(params.position)), np.nan)
     panel = Panel(np.arange(count), np.full(count, params.t0), unseen, covariates)
+    return panel, _mixed(params, lambda own: _prior_moments(own, covariates))
+
+
+def _prior_moments(params: Parameters, covariates: Array) -> Posterior:
+    count = len(covariates)
     mean, covariance = params.mean_effects(covariates), params.factor @ params.factor.T
     pace = np.exp(mean[PACE] + covariance[PACE, PACE] / 2)
-    return panel, Posterior(
+    return Posterior(
         log_likelihood=np.zeros(count),
         error=np.zeros(count),
         levels=np.full(count, STANDARD),
@@ -175,12 +237,10 @@ def sample_effects(
     """Yield the posterior of subject `codes[row]` for every row, a few at a time."""
     by_subject = np.argsort(codes, kind="stable")
     edges = np.searchsorted(codes[by_subject], np.arange(panel.n_subjects + 1))
-    is_asked = np.diff(edges) > 0
-    supports = pace_supports(chart, params, panel, QUANTILE_RULE.drop * is_asked)
-    asked = np.flatnonzero(is_asked)
-    for nodes in place_nodes(chart, params, panel, asked, QUANTILE_RULE, supports):
-        weight, subjects = integrate(chart, params, nodes).weight, nodes.batch.subjects
-        effects = node_effects(params, nodes).stacked()
+    asked = np.flatnonzero(np.diff(edges))
+    nodes_of = _weighted_nodes if params.structure.classes is None else _mixed_nodes
+    for subjects, effects, integral in nodes_of(chart, params, panel, asked):
+        weight = integral.weight
         rows = np.concatenate(
             [by_subject[edges[one] : edges[one + 1]] for one in subjects]
         )
@@ -192,6 +252,39 @@ def sample_effects(
             yield EffectsSample(
                 rows[part], params.split(effects[:, some]), weight[some]
             )
+
+
+def _weighted_nodes(
+    chart: Chart, params: Parameters, panel: Panel, asked: Array
+) -> Iterator[tuple[Array, Array, Integral]]:
+    """Yield a few subjects at a time, the effects at their nodes, and their integrals."""
+    drops = QUANTILE_RULE.drop * np.isin(np.arange(panel.n_subjects), asked)
+    supports = pace_supports(chart, params, panel, drops)
+    for nodes in place_nodes(chart, params, panel, asked, QUANTILE_RULE, supports):
+        effects = params.as_moving(node_effects(params, nodes)).stacked()
+        yield nodes.batch.subjects, effects, integrate(chart, params, nodes)
+
+
+def _mixed_nodes(
+    chart: Chart, params: Parameters, panel: Panel, asked: Array
+) -> Iterator[tuple[Array, Array, Integral]]:
+    """Yield as `_weighted_nodes` does, with the nodes of all classes side by side."""
+    for start in range(0, len(asked), _N_MIXED):
+        some, values, weights, effects = asked[start : start + _N_MIXED], [], [], []
+        for own in params.components:
+            found = _weighted_nodes(chart, own, panel.take(some), np.arange(len(some)))
+            subjects, nodes, integrals = zip(*found, strict=True)
+            order = np.concatenate(subjects).argsort()
+            effects.append(np.concatenate(nodes, axis=1)[:, order])
+            values.append(
+                np.concatenate([one.log_likelihood for one in integrals])[order]
+            )
+            weights.append(np.concatenate([one.weight for one in integrals])[order])
+        total, log_chances = log_joint(params.class_log_odds, np.array(values))
+        weight = np.hstack(
+            list(map(np.multiply, np.exp(log_chances)[..., None], weights))
+        )
+        yield some, np.concatenate(effects, axis=-1), Integral(total, weight)
 
 
 def weighted_quantile(values: Array, weight: Array, probability: float) -> Array:
@@ -215,6 +308,9 @@ def time_quantiles(
         effects = sample.effects
         onset = params.t0 + effects.time_shift
         times = onset + progress_of(effects) / effects.acceleration
+        times = np.where(
+            effects.log_acceleration > STILL, times, np.copysign(np.inf, times)
+        )
         for place, probability in enumerate(probabilities):
             result[sample.rows, place] = weighted_quantile(
                 times, sample.weight, probability

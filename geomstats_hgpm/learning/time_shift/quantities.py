@@ -17,6 +17,7 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     Structure,
 )
 from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.subtypes import class_quantities
 from geomstats_hgpm.learning.time_shift.survival import hazard_quantities
 from geomstats_hgpm.learning.time_shift.velocity import peak_quantities
 
@@ -40,7 +41,7 @@ def quantities(population: Population, params: Parameters) -> list[Quantity]:
     effects[structure.sources] *= np.linalg.norm(params.mixing, axis=0)[:, None]
     labels = structure.labels["covariate_effects"][order]
     found.append(Quantity(list(labels[labels != ""]), effects[order][labels != ""]))
-    return found + hazard_quantities(params)
+    return found + class_quantities(params) + hazard_quantities(params)
 
 
 def _reported_order(structure: Structure) -> list[int]:

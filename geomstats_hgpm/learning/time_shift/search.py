@@ -10,6 +10,12 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
+from geomstats_hgpm.learning.time_shift.class_starts import (
+    class_starts,
+    look_stable,
+    with_stable_class,
+)
+from geomstats_hgpm.learning.time_shift.classes import Classes
 from geomstats_hgpm.learning.time_shift.constraints import Constraints
 from geomstats_hgpm.learning.time_shift.fitting import (
     Objective,
@@ -32,6 +38,7 @@ from geomstats_hgpm.learning.time_shift.terms import over_visits
 SUBSAMPLE_VISITS = 300
 """The size of the first subsample. That of a second search is four times as large."""
 
+_CLASS_VISITS = 4 * SUBSAMPLE_VISITS
 _LEAST_SUBJECTS = 24
 _MAX_STEPS = 25
 _MAX_RESTARTS = 3
@@ -108,6 +115,9 @@ class _Searcher:
 
     def highest(self, start: Parameters, known: list[_Maximum]) -> _Maximum:
         """Climb from several starts, and from more while the best maximum looks false."""
+        if classes := start.structure.classes:
+            starts = self._class_starts(start, classes)
+            return self.best(self.distinct(known + self.maxima(starts, _CLASS_VISITS)))
         if self.panel.follow_up is not None:
             return self._highest_with_events(start, known)
         starts = other_starts(self.chart, self.panel, start)
@@ -124,6 +134,29 @@ class _Searcher:
                 break
             has_rivals = False
         return self.best(found)
+
+    def _class_starts(self, start: Parameters, classes: Classes) -> list[Parameters]:
+        """Split the fit without classes, to which subjects who look stable are no party."""
+        chart, panel, search = self.chart, self.panel, self.search
+        is_stable = np.zeros(panel.n_subjects, dtype=bool)
+        plain = replace(
+            start,
+            structure=replace(start.structure, classes=None),
+            class_contrasts=0.0,
+            class_log_odds=0.0,
+        )
+        domain = Constraints(chart, panel, plain, search.fixed_position)
+        if classes.stopped_at is not None:
+            is_stable = look_stable(panel)
+        moving = panel.take(np.flatnonzero(~is_stable))
+        starts = [_Searcher(chart, moving, search, domain).highest(plain, []).params]
+        if classes.n_moving > 1:
+            some = representative(moving, 2 * _CLASS_VISITS)
+            starts = class_starts(chart, some, starts[0], classes.n_moving)
+        if classes.stopped_at is None:
+            return starts
+        stable = representative(panel.take(np.flatnonzero(is_stable)), _CLASS_VISITS)
+        return [with_stable_class(chart, stable, one, classes) for one in starts]
 
     def _highest_with_events(
         self, start: Parameters, known: list[_Maximum]
@@ -220,6 +253,7 @@ def fit_globally(
         known = searcher.climb([guess], panel)
         is_settled = (
             earlier.factor.shape == start.factor.shape
+            and len(earlier.components) == len(start.components)
             and earlier.coefficients.shape == start.coefficients.shape
             and known[0].gain < len(domain.scale) + 5
             and searcher.n_collapsed(known[0].params) <= searcher.n_collapsed(guess)

@@ -93,6 +93,8 @@ def moment_start(chart: Chart, panel: Panel, structure: Structure) -> Parameters
         t0=np.asarray(origin),
         covariate_effects=np.zeros((structure.n_effects, len(structure.terms))),
         factor=np.diag(spreads),
+        class_contrasts=np.zeros(structure.labels["class_contrasts"].shape),
+        class_log_odds=np.zeros(structure.labels["class_log_odds"].shape),
         hazard=np.zeros((n_causes, len(COEFFICIENTS))),
         hazard_effects=np.zeros((n_causes, len(structure.terms))),
     )

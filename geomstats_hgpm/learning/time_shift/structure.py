@@ -10,6 +10,7 @@ from geomstats.geometry.manifold import Manifold
 from geomstats_hgpm._checks import check_choice
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.design.covariates import CovariateDesign
+from geomstats_hgpm.geometry.charts import holds_scores, score_factors
 from geomstats_hgpm.geometry.logistic import LogisticMetric
 from geomstats_hgpm.learning.time_shift.parameters import Structure
 
@@ -20,7 +21,14 @@ def check_structure(space: Manifold, structure: Structure, has_p0: bool) -> None
     """Refuse settings that do not go together."""
     for name in ("amplitude", "correlated"):
         check_choice(name, getattr(structure, name), (False, True))
-    if structure.amplitude and not isinstance(space.metric, LogisticMetric):
+    factors = score_factors(space)
+    if all(map(holds_scores, factors)) and not holds_scores(space):
+        raise ValueError(
+            "A product of scores must have flat points, a column for each score. Build "
+            "it as ProductManifold(factors, point_ndim=1)."
+        )
+    is_bounded = all(isinstance(one.metric, LogisticMetric) for one in factors)
+    if structure.amplitude and not is_bounded:
         raise ValueError(
             "amplitude=True needs a LogisticSpace, whose curves have a plateau. Elsewhere "
             "give each subject its own level with n_sources=1 and a degree above 1."

@@ -8,6 +8,7 @@ from geomstats_hgpm.learning.time_shift.curves import BentCurve
 from geomstats_hgpm.learning.time_shift.families.continuous import DEGREES_OF_FREEDOM
 from geomstats_hgpm.learning.time_shift.fit import TimeShiftFit
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, PACE, SHIFT
+from geomstats_hgpm.learning.time_shift.subtypes import class_table
 from geomstats_hgpm.learning.time_shift.survival import hazard_ratios
 from geomstats_hgpm.summary import Summary
 
@@ -24,6 +25,8 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
         tables["Effect of one more unit of each covariate"] = _effects(fit, estimates)
     if hazard := fit.params.structure.hazard:
         tables["Hazard ratios"] = hazard_ratios(fit.params.structure, estimates)
+    if classes := fit.params.structure.classes:
+        tables["Classes"] = class_table(fit.params, fit.classified)
     facts = {
         "Space": type(fit.space).__name__,
         "Scores": ", ".join(fit.description.score_names),
@@ -34,6 +37,8 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
         "Curve": _curve_in_words(fit),
         "Noise": _noise_in_words(fit),
         "Sources": fit.n_sources,
+        "Classes": classes.count if classes else "",
+        "Entropy": f"{fit.classified.entropy:.2f}" if classes else "",
         "Parameters": fit.n_parameters,
         "Log-likelihood": f"{fit.log_likelihood:.2f}",
         "AIC": f"{fit.aic:.2f}",
@@ -140,6 +145,11 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
                 f"Boundary fit: t0 stopped {ONSET_RANGE:g} standard deviations from "
                 "the mean time of the visits."
             )
+    for number in fit.classified.empty:
+        said.append(
+            f"Class {number} is empty: it is no subject's most probable class. Its "
+            "estimates mean little. Try fewer classes."
+        )
     if not fit.params.noise.is_density:
         said.append(
             "The likelihood holds probabilities of counts, grades or censored scores. So "
