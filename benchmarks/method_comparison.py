@@ -110,7 +110,9 @@ def runners(running):
     )
     arguments = (model, running.table[rows], running.points[rows])
     print(f"\n{running.table[rows]['subject'].nunique()} runners at 3.5 m/s")
-    print(covariate_tests(*arguments, 9999, 0, on="both").to_frame().round(4))
+    print(
+        covariate_tests(*arguments, 9999, 0, on="both").to_frame().round(4).to_string()
+    )
     for term in model.covariates:
         where = landmark_test(*arguments, term, 9999, random_state=0)
         table = where.to_frame().set_axis(running.names).query("pvalue <= 0.05")

@@ -41,8 +41,8 @@ class PermutationResult(Reported):
         The part of the trajectory that was tested.
     statistic : float
         A pseudo-F ratio; R² where visits were permuted; and for the time-shift model a
-        score statistic over its degrees of freedom. For shape and size together, a
-        weighted mean of theirs.
+        score statistic over its degrees of freedom. For shape and size together, the
+        greater of theirs, in standard deviations above the mean of its draws.
     pvalue : float
     r_squared : float
         The term's share of the variation that the other terms leave.
@@ -101,14 +101,12 @@ def together(
 ) -> PermutationResult:
     """Combine tests of shape and of size that were made with the same random draws.
 
-    Each statistic counts in standard deviations of its own draws. By distance, whichever
-    varies more would hide an effect on the other.
+    The statistic is the greater of the two, each in standard deviations of its own draws.
+    By distance, whichever varies more would hide an effect on the other.
     """
     both = np.array([np.r_[each.statistic, each.null] for each in (shape, size)])
-    spreads = both.std(axis=1)
-    varies = spreads > 1e-9 * np.abs(both[:, 0])
-    weights = spreads[::-1] if varies.all() else varies + 1e-300
-    combined = np.average(both, axis=0, weights=weights)
+    spreads = both.std(axis=1, keepdims=True) + 1e-9 * np.abs(both[:, :1]) + 1e-300
+    combined = np.max((both - both.mean(axis=1, keepdims=True)) / spreads, axis=0)
     explained = np.array([shape.effect, size.effect]) ** 2
     totals = explained / (np.array([shape.r_squared, size.r_squared]) + 1e-300)
     return replace(

@@ -8,6 +8,7 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
 from geomstats.geometry.product_manifold import ProductManifold
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import zscore
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
 from geomstats_hgpm import (
@@ -149,6 +150,9 @@ def test_a_change_of_size_alone_is_found_in_size_and_together(term):
     both = permutation_test(model, table, y, term, 199, 0)
     assert both.pvalue == both.size.pvalue == 0.005
     assert both.shape.pvalue > 0.05
+    assert both.statistic == pytest.approx(
+        zscore([both.size.statistic, *both.size.null])[0]
+    )
     size = permutation_test(
         Model(Euclidean(1), covariates=["age"]), table, log_sizes, term, 9
     )
