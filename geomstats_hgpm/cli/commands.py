@@ -18,6 +18,7 @@ from geomstats_hgpm.datasets import make_ventricles
 from geomstats_hgpm.io.specification import choose_space, named_columns, specify
 from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.visualization.results import check_results, write_results
+from geomstats_hgpm.visualization.results.answers import Answers
 from geomstats_hgpm.visualization.results.folder import check_folder
 from geomstats_hgpm.visualization.results.predictions import SavedResults
 from geomstats_hgpm.visualization.results.study import Options, observations
@@ -54,24 +55,24 @@ def _time_shift(given: Given) -> None:
 
 
 def _predict(given: Given) -> None:
-    if "out" in given:
-        check_folder(given["out"], "predictions", given.get("overwrite", False))
-    saved = SavedResults.load(given["model"])
-    given = saved.reading | given
+    saved, given = _load_model(given)
     table = None
     if "table" in given:
         table = io.read_table(given["table"], **_keywords(io.read_table, given))
     rows = saved.rows(table, given.get("times"), given.get("set", []))
     if "personalize" in given:
         saved = saved.personalize(_load(_open(given["personalize"], given), given))
-    predictions = saved.predict(rows, **_keywords(saved.predict, given))
-    if "out" in given:
-        path = predictions.write(given["out"], **_keywords(predictions.write, given))
-        show_result(f"Predictions: {path}")
-        return
-    show_result(predictions.table.head(_MOST_PRINTED_ROWS).to_string(index=False))
-    if (n_more := len(predictions.table) - _MOST_PRINTED_ROWS) > 0:
-        show_result(f"... and {n_more} more rows. Write them all with --out.")
+    _answer(saved.predict(rows, **_keywords(saved.predict, given)), given)
+
+
+def _abnormality(given: Given) -> None:
+    saved, given = _load_model(given)
+    _answer(saved.abnormality(_load(_open(given["table"], given), given)), given)
+
+
+def _impute(given: Given) -> None:
+    saved, given = _load_model(given | {"allow_missing": True})
+    _answer(saved.impute(_load(_open(given["table"], given), given)), given)
 
 
 def _without_subjects(given: Given) -> None:
@@ -84,6 +85,8 @@ COMMANDS = {
     "fit": _fit,
     "time-shift": _time_shift,
     "predict": _predict,
+    "abnormality": _abnormality,
+    "impute": _impute,
     "without-subjects": _without_subjects,
 }
 
@@ -120,6 +123,24 @@ def _load(cohort: io.Cohort, given: Given) -> io.Cohort:
     if "lazy" in given or not isinstance(cohort.points, io.ShapeFiles):
         return cohort
     return replace(cohort, points=cohort.points.load("quiet" not in given))
+
+
+def _load_model(given: Given) -> tuple[SavedResults, Given]:
+    """Load the model, and add the options with which its table was read."""
+    if "out" in given:
+        check_folder(given["out"], "predictions", given.get("overwrite", False))
+    saved = SavedResults.load(given["model"])
+    return saved, saved.reading | given
+
+
+def _answer(answers: Answers, given: Given) -> None:
+    if "out" in given:
+        path = answers.write(given["out"], **_keywords(answers.write, given))
+        show_result(f"{answers.name.capitalize()}: {path}")
+        return
+    show_result(answers.table.head(_MOST_PRINTED_ROWS).to_string(index=False))
+    if (n_more := len(answers.table) - _MOST_PRINTED_ROWS) > 0:
+        show_result(f"... and {n_more} more rows. Write them all with --out.")
 
 
 def _fit_table(kind: type[CohortModel], for_scores: str, given: Given) -> None:

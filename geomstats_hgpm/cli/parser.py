@@ -14,7 +14,14 @@ _TABLE = (
     "and with mesh files, landmark coordinates or scores"
 )
 _SPACES = ("procrustes", "kendall", "logistic", "euclidean")
-_OPERANDS = {"demo": "", "predict": "MODEL [TABLE] ", "without-subjects": "MODEL FILE "}
+_NOISES = ("auto", "gaussian", "student", "proportional", "binomial", "ordinal")
+_OPERANDS = {
+    "demo": "",
+    "predict": "MODEL [TABLE] ",
+    "abnormality": "MODEL TABLE ",
+    "impute": "MODEL TABLE ",
+    "without-subjects": "MODEL FILE ",
+}
 _MODEL = "a folder of results, or a saved model"
 
 _AddOption = Callable[..., argparse.Action]
@@ -233,6 +240,13 @@ def _add_fit(parser: _Parser) -> None:
         help="columns that vary within a subject; 'size' is log centroid size",
     )
     add("--cluster", metavar="COLUMN", help="a level above subjects, such as family")
+    add(
+        "--n-modes",
+        type=_count,
+        metavar="N",
+        help="of variation between subjects (default: chosen by leaving subjects out)",
+    )
+    add("--loss", choices=["squared", "huber"], help="huber suits heavy tails")
     add("--size", dest="include_size", action="store_true", help="model size too")
     add(
         "--time-basis",
@@ -298,8 +312,31 @@ def _add_time_shift(parser: _Parser) -> None:
         nargs="+",
         action="append",
         metavar=("COLUMN", "EFFECT"),
-        help="limit a covariate to some of onset, pace, sources and amplitude; may be repeated",
+        help="limit a covariate to some of onset, pace, sources, amplitude and hazard; "
+        "may be repeated",
     )
+    add(
+        "--noise",
+        nargs="+",
+        choices=_NOISES,
+        metavar="FAMILY",
+        help=f"for all scores or for each: {', '.join(_NOISES)} (default: auto)",
+    )
+    for limit in ("floor", "ceiling"):
+        add(
+            f"--{limit}",
+            nargs="+",
+            type=float,
+            metavar="SCORE",
+            help=f"the {limit} at which scores are censored, for all or for each",
+        )
+    add(
+        "--event",
+        nargs=2,
+        metavar=("TIME", "STATUS"),
+        help="columns: the end of follow-up, and 0 if censored or else the cause",
+    )
+    add("--entry", metavar="COLUMN", help="the time of joining the study")
     add("--p0", nargs="+", type=float, metavar="SCORE", help="fix the scores at onset")
     add("--max-iter", type=_count, metavar="N", help="default: 200")
     _add_report(parser, resamples=False)
@@ -314,7 +351,7 @@ def _add_predict(parser: _Parser) -> None:
         nargs="?",
         help="rows of time, and subject or covariates",
     )
-    add("--times", nargs="+", type=float, metavar="TIME", help="instead of a table")
+    add("--times", nargs="+", metavar="TIME", help="numbers or ISO dates, not a table")
     add(
         "--set",
         nargs="+",
@@ -335,8 +372,14 @@ def _add_predict(parser: _Parser) -> None:
     add(
         "--confidence",
         type=float,
-        help="of a time-shift model's scores (default: 0.95)",
+        help="give forecasts with intervals (default: 0.95 for time-shift scores)",
     )
+    _add_output(parser, "a table and meshes")
+
+
+def _add_visits(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("table", metavar="TABLE", help="visits, in the fitted form")
     _add_output(parser, "a table and meshes")
 
 
@@ -379,6 +422,8 @@ def build_parser() -> argparse.ArgumentParser:
             _add_time_shift,
         ),
         ("predict", "predict from a saved model", _add_predict),
+        ("abnormality", "tell how unusual new subjects' visits are", _add_visits),
+        ("impute", "fill in missing landmarks or scores", _add_visits),
     ]:
         add_options(subparser := command(name, meaning))
         _add_reading(subparser)

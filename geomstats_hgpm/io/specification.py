@@ -19,7 +19,9 @@ from geomstats_hgpm.io.tables.columns import candidates, find_column
 from geomstats_hgpm.learning.cohort_model import Model
 
 _SHAPE_SPACES = {"procrustes": ProcrustesShapeSpace, "kendall": KendallShapeSpace}
-_LISTS_OF_COVARIATES = ("covariates", "tangent_covariates", "visit_covariates")
+_LISTS_OF_COLUMNS = ("covariates", "tangent_covariates", "visit_covariates", "event")
+_COLUMNS = ("cluster", "entry")
+_BY_SCORE = ("noise", "floor", "ceiling")
 
 
 def choose_space(
@@ -82,8 +84,8 @@ def named_columns(typed: Mapping[str, Any]) -> list[str]:
     -------
     names : list of str
     """
-    words = [word for key in _LISTS_OF_COVARIATES for word in typed.get(key, [])]
-    return [*words, typed["cluster"]] if "cluster" in typed else words
+    words = [word for key in _LISTS_OF_COLUMNS for word in typed.get(key, [])]
+    return [*words, *(typed[key] for key in _COLUMNS if key in typed)]
 
 
 def specify(
@@ -115,8 +117,10 @@ def specify(
     settings = {key: typed[key] for key in signature(kind).parameters if key in typed}
     # The reader has renamed the subject and time columns, where there are any.
     settings |= {role: role if role in table else None for role in ("subject", "time")}
-    if "cluster" in settings:
-        settings["cluster"] = find_column(table, settings["cluster"])
+    for key in set(_COLUMNS) & set(settings):
+        settings[key] = find_column(table, settings[key])
+    for key in set(_BY_SCORE) & set(settings):
+        settings[key] = np.squeeze(settings[key]).tolist()
     if "acts_on" in settings:
         settings["acts_on"] = {
             find_column(table, word): effects for word, *effects in settings["acts_on"]
@@ -134,7 +138,7 @@ def specify(
             )
             for words in settings["interactions"]
         ]
-    for key in set(_LISTS_OF_COVARIATES) & set(settings):
+    for key in set(_LISTS_OF_COLUMNS) & set(settings):
         settings[key] = _find_columns(table, settings[key])
     graded = {
         find_column(table, word): words for word, *words in typed.get("ordinal", [])

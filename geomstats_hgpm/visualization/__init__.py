@@ -18,11 +18,13 @@ from geomstats_hgpm.visualization.scores import (
 from geomstats_hgpm.visualization.shapes import (
     plot_covariate_grid,
     plot_deformation,
+    plot_modes,
     plot_shape,
     plot_shapes_over_time,
     plot_significance,
 )
 from geomstats_hgpm.visualization.sphere import plot_sphere
+from geomstats_hgpm.visualization.survival import plot_survival
 from geomstats_hgpm.visualization.tracts import plot_tract
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "plot_error_by_degree",
     "plot_forecast",
     "plot_influence",
+    "plot_modes",
     "plot_profiles",
     "plot_r_squared_by_degree",
     "plot_random_effects",
@@ -42,6 +45,7 @@ __all__ = [
     "plot_shapes_over_time",
     "plot_significance",
     "plot_sphere",
+    "plot_survival",
     "plot_tract",
     "plot_velocity",
 ]

@@ -298,6 +298,17 @@ def plot_forecast(
     return ax
 
 
+def draw_curves(times: Array, curves: Mapping[str, Array], *, ax: Axes) -> Axes:
+    """Draw labelled curves over time."""
+    ax, entries = axes_for(ax), {}
+    for index, (name, values) in enumerate(curves.items()):
+        style = series_style(index)
+        (entries[name],) = ax.plot(times, values, lw=2, ms=4, markevery=0.2, **style)
+    label_time(ax)
+    add_legend(ax, entries, loc="best")
+    return ax
+
+
 def _draw_subjects(
     ax: Axes, codes: Array, times: Array, values: Array, color: str
 ) -> Artist:

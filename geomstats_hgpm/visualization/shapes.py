@@ -19,6 +19,7 @@ from matplotlib.patches import Rectangle
 from scipy.interpolate import RBFInterpolator
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.data.visits import read_times
 from geomstats_hgpm.inference import LandmarkMap
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel,
@@ -37,7 +38,7 @@ from geomstats_hgpm.visualization.style import (
     axes_for,
     literal,
 )
-from geomstats_hgpm.visualization.surfaces import outward_part
+from geomstats_hgpm.visualization.surfaces import has_surface, outward_part
 
 _GRID_CELLS = 16
 
@@ -160,6 +161,51 @@ def plot_shapes_over_time(
     measure = "Outward" if signed else "Distance"
     _add_scale(ax, scale, label or f"{measure} from {start}", distances)
     return ax
+
+
+def plot_modes(
+    model: HierarchicalGeodesicPolynomialModel,
+    X: pd.DataFrame,
+    faces: Array = None,
+    *,
+    modes: Sequence[int] = (1, 2, 3),
+    score: float = 2.0,
+    **options: Any,
+) -> Axes:
+    """Draw how a subject differs from the population over time, along each mode.
+
+    Parameters
+    ----------
+    model : HierarchicalGeodesicPolynomialModel
+        Fitted on shapes.
+    X : DataFrame
+        A row for each time to show, with the covariates.
+    faces : array of int, shape=[n_faces, 2 or 3], optional
+    modes : sequence of int
+        Numbered from 1. Any that the model lacks are passed over.
+    score : float
+        How far along each mode, in standard deviations.
+    **options
+        Of `plot_shapes_over_time`, such as ``ax``. A surface is ``signed`` by default.
+
+    Returns
+    -------
+    ax : Axes
+    """
+    shares = model.mode_shares_
+    rows = {
+        f"Mode {mode} ({shares[mode]:.0%})": model.predict_mode(X, mode, score)
+        for mode in modes
+        if mode in shares.index
+    }
+    if not rows:
+        raise ValueError(f"The model has {len(shares)} modes, so none of {modes}.")
+    usual = checked_shapes(model.predict(X, "population"), ("n_times",))
+    signed = has_surface(faces) and usual.shape[-1] == 3
+    label = f"{'Outward' if signed else 'Distance'} at {score:+g} SD"
+    options = {"signed": signed, "label": label} | options
+    times = read_times(X, model.time)
+    return plot_shapes_over_time(rows, times, faces, reference=usual, **options)
 
 
 def plot_deformation(

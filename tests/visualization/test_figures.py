@@ -13,11 +13,14 @@ from matplotlib.figure import Figure
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
+from scipy.stats import CensoredData, ecdf
 
+from geomstats_hgpm import HierarchicalGeodesicPolynomialModel, ProcrustesShapeSpace
 from geomstats_hgpm import visualization as viz
 from geomstats_hgpm.datasets import GRADES
 from geomstats_hgpm.inference import Band
 from geomstats_hgpm.visualization.surfaces import outward_part
+from geomstats_hgpm.visualization.survival import kaplan_meier
 
 VIRIDIS = matplotlib.colormaps["viridis"]
 KITE = np.array([[0.0, 0.0], [2.0, 1.0], [0.0, 4.0], [-1.0, 1.0]])
@@ -294,3 +297,36 @@ def test_a_tract_is_shaded_along_its_significant_stretches(ax):
         for patch in ax.patches
     ]
     assert [set(each[:, 0]) for each in corners] == [{0.5, 2.5}, {4.5, 5.5}]
+
+
+def test_kaplan_meier_is_scipys_and_waits_for_late_entries():
+    rng = np.random.default_rng(0)
+    end, is_event = rng.integers(1, 9, 40).astype(float), rng.random(40) < 0.6
+    times, survival = kaplan_meier(np.zeros(40), end, is_event)
+    expected = ecdf(CensoredData.right_censored(end, ~is_event)).sf.evaluate(times)
+    np.testing.assert_allclose(survival, expected)
+    late = kaplan_meier(
+        np.array([0, 0, 2]), np.array([1, 3, 4]), np.array([1, 1, 0]) > 0
+    )
+    np.testing.assert_allclose(late, [[0, 1, 3, 4], [1, 0.5, 0.25, 0.25]])
+
+
+def test_a_logistic_curve_is_fastest_at_its_middle(ax, scores):
+    model = scores[0]
+    times, velocities = viz.plot_velocity(model, ax=ax).lines[0].get_data()
+    assert times[velocities.argmin()] == pytest.approx(70, abs=1)
+    assert velocities.min() == pytest.approx(-30 * 0.3 / 4, rel=0.15)
+
+
+def test_a_mode_is_drawn_where_subjects_differ(ax):
+    rng = np.random.default_rng(0)
+    subject, time = np.divmod(np.arange(90), 3)
+    ring = np.column_stack([np.cos(np.arange(12) / 2), np.sin(np.arange(12) / 2)])
+    points = rng.normal(ring, 0.002, (90, 12, 2))
+    points[:, 4, 0] += rng.normal(0, 0.1, 30)[subject]
+    X = pd.DataFrame({"subject": subject, "time": time})
+    model = HierarchicalGeodesicPolynomialModel(ProcrustesShapeSpace(12, 2), n_modes=1)
+    viz.plot_modes(model.fit(X, points), X[:3], ax=ax)
+    assert len(landmark_dots(ax)) == 3
+    for dots in landmark_dots(ax):
+        assert dots.get_facecolors()[:, 1].argmax() == 4

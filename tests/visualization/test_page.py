@@ -42,11 +42,11 @@ def visit(tab, tmp_path):
     """Open a lone copy of a report, and fail on any error or request."""
     page, problems = tab
 
-    def open_report(results, width=1000, media="screen"):
+    def open_report(results, width=1000):
         path = shutil.copyfile(results[0] / "report.html", tmp_path / "alone.html")
         page.set_viewport_size({"width": width, "height": 700})
         page.goto(path.as_uri())
-        page.emulate_media(media=media)
+        page.emulate_media(media="screen")
         page.wait_for_selector("body.live")
         return page
 
@@ -197,11 +197,15 @@ def test_the_page_scrolls_over_the_viewer_by_wheel_and_by_finger(
 
 
 @pytest.mark.parametrize("results", REPORTS)
-@pytest.mark.parametrize(("width", "media"), [(390, "screen"), (680, "print")])
-def test_nothing_is_clipped_on_a_phone_or_on_paper(
-    visit, request, results, width, media
-):
-    page = visit(request.getfixturevalue(results), width, media)
+def test_nothing_is_clipped_on_a_phone_or_on_paper(visit, request, results):
+    page = visit(request.getfixturevalue(results), 390)
+    check_layout(page, 390, "screen")
+    page.set_viewport_size({"width": 680, "height": 700})
+    page.emulate_media(media="print")
+    check_layout(page, 680, "print")
+
+
+def check_layout(page, width, media):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     for box in page.eval_on_selector_all(".stage", "all => all.map(one => one.id)"):
         left, right, top, bottom = ink(page, box)

@@ -42,17 +42,16 @@ def test_the_tables_hold_the_librarys_numbers(hostile_results):
 
 
 def test_the_findings_on_shapes_come_first_with_units_and_dates(skull_results):
-    study, change, worst, *doubts = findings(skull_results[0])
+    study, change, *others = findings(skull_results[0])
+    rest = " ".join(others)
     assert "12 subjects, seen at 95 visits from 2001-03-08 to 2008-03-08" in study
     assert "growth is in none of these results" in study
     # Each landmark moves 1% of 10 mm a year, for seven years.
     assert number(
         r"clear \(p = 0.025\).* changes by (.*?) mm", change
     ) == pytest.approx(0.7, 0.02)
-    assert re.search(
-        "subject 5 at 2003-03-08, .* landmark nose is off by 0.[89]", worst
-    )
-    assert "1 visit: subject 2 at 2002-03-08 has a landmark far outside" in doubts[0]
+    assert re.search("subject 5 at 2003-03-08, .* landmark nose is off by 0.[89]", rest)
+    assert "1 visit: subject 2 at 2002-03-08 has a landmark far outside" in rest
     visits = pd.read_csv(skull_results[0] / "tables/visits.csv")
     assert visits.loc[
         :1, ["subject", "date", "worst_landmark"]

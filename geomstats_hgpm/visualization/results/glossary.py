@@ -17,6 +17,7 @@ COLUMNS = {
     "above 1 is much",
     "effect": "how far the term moves the fit, as a root mean square over the visits",
     "error": "the sum of the squared distances from the fitted visits",
+    "hazard_ratio": "the factor on the risk at any moment, for one unit more",
     "held_out_error": "the mean squared distance from visits that the fit did not see",
     "held_out_std": "the standard deviation of that error over the folds",
     "left_out": "why the visit was not fitted",
@@ -45,6 +46,10 @@ COLUMNS = {
 _ROWS = {
     "anchor": "the value at the origin of time",
     "amplitude": "the change in the logarithm of the plateau's height, for one unit more",
+    "association": "the logarithm of the hazard ratio of the score",
+    "hazard": "the logarithm of a covariate's hazard ratio",
+    "log_hazard": "the logarithm of the baseline hazard's scale",
+    "weibull_shape": "above 1 the baseline hazard rises with time, and below 1 it falls",
     "correlation": "that of two of a subject's own effects",
     "log_amplitude_std": "the standard deviation of the logarithm of the plateaus' heights",
     "peak_speed": "the average curve's greatest speed",

@@ -15,7 +15,7 @@ from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel as Hierarchical,
 )
 from geomstats_hgpm.visualization import diagnostics
-from geomstats_hgpm.visualization.profiles import rows_at
+from geomstats_hgpm.visualization.profiles import TYPICAL, extrapolating, rows_at
 from geomstats_hgpm.visualization.results import sections
 from geomstats_hgpm.visualization.results.items import Report, Section
 from geomstats_hgpm.visualization.results.outcomes import Outcome, Shapes
@@ -280,6 +280,35 @@ def _show_degrees(
             )
 
 
+def _add_modes(section: Section, outcome: Outcome[Hierarchical]) -> None:
+    study, model = outcome.study, outcome.study.model
+    if (shares := model.mode_shares_).empty:
+        return
+    section.finding(
+        "How subjects differ.",
+        f"Of the variation between subjects, {shares.iloc[0]:.0%} follows one pattern, "
+        "which is called mode 1.",
+        f"All {len(shares)} modes hold {shares.sum():.0%}." * (len(shares) > 1),
+    )
+    section.items.append(sections.MODES)
+    rows = rows_at(model, study.profiles[TYPICAL], study.times)
+    for mode in shares.index[: sections.MOST_MODES]:
+        with extrapolating():
+            low, high = (
+                outcome.placed(model.predict_mode(rows, mode, sd)) for sd in (-2, 2)
+            )
+        outcome.draw_variation(section, f"mode {mode}", low, high)
+    section.table(
+        "modes",
+        "Each mode's share of the variation between subjects.",
+        shares.to_frame(),
+    )
+    scores = model.mode_scores_.rename_axis("subject")
+    section.table(
+        "mode_scores", "Where each subject lies along each mode, in SD.", scores
+    )
+
+
 def _subjects(outcome: Outcome[Hierarchical]) -> tuple[Section, pd.Series]:
     """Tabulate the subjects, and say in words what is particular to each."""
     study = outcome.study
@@ -292,6 +321,8 @@ def _subjects(outcome: Outcome[Hierarchical]) -> tuple[Section, pd.Series]:
         .map("Its own fit explains {:.0%} of its change.".format)
     )
     if len(table) > 1:
+        with section.attempt("The modes of variation"):
+            _add_modes(section, outcome)
         with section.attempt("The measure of influence"):
             influence = inference.influence(*study.data)
             influence["shift"] *= outcome.scale

@@ -154,6 +154,8 @@ class Report:
     title: str
     facts: dict[str, Any]
     """Of the fit."""
+    cautions: tuple[str, ...]
+    """Reasons to distrust the whole model."""
     sections: list[Section]
     legend: list[str]
     """What the terms of the findings mean."""

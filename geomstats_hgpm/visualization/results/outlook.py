@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from geomstats_hgpm.learning.calibration import Forecast
+from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results.study import Study
 
 
@@ -52,3 +54,13 @@ def rows_at(study: Study, times: pd.DataFrame) -> pd.DataFrame:
 def steps(start: pd.Series, end: pd.Series, count: int) -> pd.DataFrame:
     """Return a row of even steps for each subject."""
     return pd.DataFrame(np.linspace(start, end, count).T, start.index)
+
+
+def forecast(study: Study, times: pd.DataFrame) -> Forecast:
+    """Forecast subjects at some times; with no intervals, if the cohort is too small."""
+    model, rows = study.model, rows_at(study, times)
+    with profiles.extrapolating():
+        try:
+            return model.forecast(rows, study.options.confidence)
+        except ValueError:
+            return Forecast(model.predict(rows), None, None)

@@ -1,4 +1,4 @@
-"""Predictions of a saved model, as a table and as meshes."""
+"""A saved model, asked about the rows of a table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,58 +16,18 @@ from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.io.files import PathLike
 from geomstats_hgpm.io.specification import parse_value
 from geomstats_hgpm.io.tables.columns import candidates
+from geomstats_hgpm.io.tables.dates import years_of
+from geomstats_hgpm.learning.calibration import Forecast
 from geomstats_hgpm.learning.cohort_model import CohortModel
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
-from geomstats_hgpm.visualization.results.folder import staged
+from geomstats_hgpm.visualization.results.answers import Answers
 from geomstats_hgpm.visualization.results.study import observations
 from geomstats_hgpm.visualization.results.writing import MODEL_FILE
 
 _IMPERSONAL = ("faces", "names", "placement")
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """Predicted points, beside the rows that asked for them.
-
-    Attributes
-    ----------
-    table : DataFrame
-        A row for each asked row; for shapes, one for each of its landmarks.
-    rows : DataFrame
-    shapes : array, shape=[n, k_landmarks, ambient_dim], or None
-    faces : array of int, or None
-    """
-
-    table: pd.DataFrame
-    rows: pd.DataFrame
-    shapes: Array = None
-    faces: Array = None
-
-    def write(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write ``predictions.csv``, and for shapes a mesh a row with a table of them.
-
-        Parameters
-        ----------
-        folder : path
-        overwrite : bool
-            Whether the folder may hold files. Earlier predictions are then replaced.
-
-        Returns
-        -------
-        table : Path
-        """
-        with staged(folder, "predictions", overwrite) as draft:
-            io.write_table(draft / "predictions.csv", self.table)
-            if self.shapes is not None:
-                names = [
-                    f"predicted/row_{row + 1:04}.vtk" for row in range(len(self.rows))
-                ]
-                for name, shape in zip(names, self.shapes, strict=True):
-                    io.write_mesh(draft / name, shape, self.faces)
-                io.write_table(
-                    draft / "predicted.csv", self.rows.assign(filename=names)
-                )
-        return Path(folder, "predictions.csv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +110,7 @@ class SavedResults:
     def rows(
         self,
         table: pd.DataFrame | None = None,
-        times: Sequence[float] | None = None,
+        times: Sequence[float | str] | None = None,
         values: Sequence[Sequence[str]] = (),
     ) -> pd.DataFrame:
         """List every combination of some rows or times with some typed values.
@@ -158,8 +118,8 @@ class SavedResults:
         Parameters
         ----------
         table : DataFrame, optional
-        times : sequence of float, optional
-            Instead of a table.
+        times : sequence of float or str, optional
+            Numbers or ISO dates, instead of a table.
         values : sequence of sequences of str
             Each has the name of a covariate or "subject", and then its values.
 
@@ -174,7 +134,11 @@ class SavedResults:
             table = pd.DataFrame(index=[0]) if table is None else table
         if (table is None) == (times is None):
             raise ValueError("Say when to predict with either a TABLE or --times.")
-        rows = pd.DataFrame({"time": times}) if table is None else table
+        rows = (
+            pd.DataFrame({"time": map(_time_of, times or ())})
+            if table is None
+            else table
+        )
         for word, *texts in values:
             name = io.find_column(["subject", *self.covariates], word)
             if not texts or name in rows:
@@ -206,54 +170,150 @@ class SavedResults:
         -------
         saved : SavedResults
         """
-        known = self.extras.get("names")
-        if known and cohort.names and tuple(known) != tuple(cohort.names):
-            raise ValueError(
-                f"The model was fitted to {enumerate_some(map(quote, known))}, in that "
-                f"order, but these visits have {enumerate_some(map(quote, cohort.names))}."
-            )
-        model = self.model.personalize(
-            self._renamed(cohort.table), observations(cohort)
-        )
-        return replace(self, model=model)
+        return replace(self, model=self.model.personalize(*self._data(cohort)))
 
     def predict(
-        self, rows: pd.DataFrame, level: str = "subject", confidence: float = 0.95
-    ) -> Predictions:
-        """Predict each row; a time-shift model's scores also get prediction intervals.
+        self,
+        rows: pd.DataFrame,
+        level: str = "subject",
+        confidence: float | None = None,
+    ) -> Answers:
+        """Predict each row, and with a joint model its ``survival``.
 
         Parameters
         ----------
         rows : DataFrame
             With ``time``, and ``subject`` or the covariates.
         level : {"subject", "population"}
-        confidence : float
+        confidence : float, optional
+            Asks for the model's forecast: scores get ``_lower`` and ``_upper``, and other
+            points a ``radius``. For a time-shift model's scores it is 0.95 by default.
 
         Returns
         -------
-        predictions : Predictions
+        predictions : Answers
+            For shapes, the table has a row for each landmark, and the radius is a root
+            mean square over them in the input's units.
         """
         model, X = self.model, self._renamed(rows.reset_index(drop=True))
-        asked = [model.columns.subject, model.columns.time, *self.covariates]
-        rows = X[[name for name in dict.fromkeys(asked) if name in X]]
-        level = level if model.columns.subject in X else "population"
-        rows = rows.assign(prediction_level=self._levels(X, level))
-        if isinstance(model, TimeShiftModel) and self.score_names:
-            found = model.forecast(X, confidence, level)
-            parts = {"": found.mean, "_lower": found.lower, "_upper": found.upper}
+        if model.columns.subject not in X:
+            level = "population"
+        rows = self._asked(X).assign(prediction_level=self._levels(X, level))
+        if isinstance(model, TimeShiftModel):
+            confidence = 0.95 if confidence is None and self.score_names else confidence
+            if model.event is not None:
+                rows["survival"] = model.survival(X, level)
+        if confidence is None:
+            parts, radius = {"": model.predict(X, level)}, None
         else:
-            parts = {"": model.predict(X, level)}
-        if geometry_of(model.space).takes_raw_shapes:
-            return self._of_shapes(rows, parts[""])
-        names = self.score_names or [
-            "y" + "_".join(map(str, place)) for place in np.ndindex(model.space.shape)
-        ]
-        columns = {
-            name + suffix: np.reshape(values, (len(X), -1))[:, place]
-            for place, name in enumerate(names)
-            for suffix, values in parts.items()
-        }
-        return Predictions(pd.concat([rows, pd.DataFrame(columns)], axis=1), rows)
+            found = self._forecast(X, confidence, level)
+            parts, radius = {"": found.mean}, found.radius
+            if self.score_names:
+                parts, radius = (
+                    parts | {"_lower": found.lower, "_upper": found.upper},
+                    None,
+                )
+        if (placement := self.extras.get("placement")) is not None:
+            parts[""] = parts[""] @ placement
+        if radius is not None:
+            scale = (
+                np.sqrt(parts[""].var(axis=1).sum(axis=1)) if self._has_shapes else 1
+            )
+            rows["radius"] = radius * scale
+        return self._tabulate("predictions", rows, parts, "predicted")
+
+    def abnormality(self, cohort: io.Cohort) -> Answers:
+        """Tell how unusual the visits of subjects outside the fit are, and where.
+
+        Parameters
+        ----------
+        cohort : Cohort
+
+        Returns
+        -------
+        centiles : Answers
+            The table is the model's ``abnormality``, with ``site`` named. The details
+            hold each site's z-score, which the meshes carry too.
+        """
+        model, (X, y) = self._hierarchical, self._data(cohort)
+        rows, table, scores = (
+            self._asked(X),
+            model.abnormality(X, y),
+            model.z_scores(X, y),
+        )
+        names = np.array(self._site_names(scores.values.shape[1]), dtype=object)
+        table["site"] = pd.Series(names[table["site"]], X.index).where(
+            table["z"].notna()
+        )
+        by_site = rows.loc[rows.index.repeat(len(names))].assign(
+            site=np.tile(names, len(rows)),
+            z=scores.values.ravel(),
+            is_abnormal=scores.is_abnormal.ravel(),
+        )
+        shapes = model.impute(X, y) if self._has_shapes else None
+        return Answers(
+            "abnormality",
+            pd.concat([rows, table], axis=1),
+            rows,
+            shapes if shapes is not None and np.isfinite(shapes).all() else None,
+            self.extras.get("faces"),
+            arrays={"z": scores.values},
+            details={"z_scores": by_site},
+        )
+
+    def impute(self, cohort: io.Cohort) -> Answers:
+        """Fill in the missing landmarks or scores of some visits.
+
+        Parameters
+        ----------
+        cohort : Cohort
+
+        Returns
+        -------
+        filled : Answers
+            Shapes keep their own poses and units.
+        """
+        X, y = self._data(cohort)
+        return self._tabulate(
+            "imputed", X, {"": self._hierarchical.impute(X, y)}, "meshes"
+        )
+
+    def _forecast(self, X: pd.DataFrame, confidence: float, level: str) -> Forecast:
+        if isinstance(self.model, TimeShiftModel):
+            return self.model.forecast(X, confidence, level)
+        if level == "population":
+            columns = self.model.columns
+            X = X.drop(columns=[columns.subject, columns.cluster], errors="ignore")
+        return self._hierarchical.forecast(X, confidence)
+
+    @property
+    def _hierarchical(self) -> HierarchicalGeodesicPolynomialModel:
+        if not isinstance(self.model, HierarchicalGeodesicPolynomialModel):
+            raise ValueError("This needs a hierarchical model, as `fit` makes.")
+        return self.model
+
+    @property
+    def _has_shapes(self) -> bool:
+        return geometry_of(self.model.space).takes_raw_shapes
+
+    def _site_names(self, count: int) -> list[Any]:
+        names = self.extras.get("names") or self.score_names
+        return list(names if len(names) == count else range(1, count + 1))
+
+    def _data(self, cohort: io.Cohort) -> tuple[pd.DataFrame, Any]:
+        """Return a cohort as the model's ``X`` and ``y``."""
+        known = self.extras.get("names")
+        if known and cohort.names and tuple(known) != tuple(cohort.names):
+            raise ValueError(
+                f"The model was fitted to {enumerate_some(map(quote, known))}, in that "
+                f"order, but these visits have {enumerate_some(map(quote, cohort.names))}."
+            )
+        return self._renamed(cohort.table), observations(cohort)
+
+    def _asked(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Keep the columns that the model reads."""
+        asked = [self.model.columns.subject, self.model.columns.time, *self.covariates]
+        return X[[name for name in dict.fromkeys(asked) if name in X]]
 
     @property
     def covariates(self) -> list[Any]:
@@ -280,12 +340,38 @@ class SavedResults:
                 names[found] = name
         return table.rename(columns=names)
 
-    def _of_shapes(self, rows: pd.DataFrame, shapes: Array) -> Predictions:
-        if (placement := self.extras.get("placement")) is not None:
-            shapes = shapes @ placement
-        n_rows, k_landmarks, dim = shapes.shape
-        names = self.extras.get("names") or range(1, k_landmarks + 1)
-        table = rows.loc[rows.index.repeat(k_landmarks)].reset_index(drop=True)
-        table["landmark"] = np.tile(names, n_rows)
+    def _tabulate(
+        self, name: str, rows: pd.DataFrame, parts: Mapping[str, Array], mesh_name: str
+    ) -> Answers:
+        """Set points beside their rows; the keys of ``parts`` end the columns' names."""
+        if not self._has_shapes:
+            places = np.ndindex(self.model.space.shape)
+            names = self.score_names or ["y" + "_".join(map(str, at)) for at in places]
+            columns = {
+                title + suffix: np.reshape(values, (len(rows), -1))[:, place]
+                for place, title in enumerate(names)
+                for suffix, values in parts.items()
+            }
+            return Answers(
+                name, pd.concat([rows, pd.DataFrame(columns, rows.index)], axis=1), rows
+            )
+        n_rows, k_landmarks, dim = (shapes := parts[""]).shape
+        table = rows.drop(columns="filename", errors="ignore")
+        table = table.loc[rows.index.repeat(k_landmarks)].reset_index(drop=True)
+        table["landmark"] = np.tile(self._site_names(k_landmarks), n_rows)
         table[list("xyz"[:dim])] = shapes.reshape(-1, dim)
-        return Predictions(table, rows, shapes, self.extras.get("faces"))
+        whole = np.isfinite(shapes).all(axis=(1, 2))
+        return Answers(
+            name, table, rows[whole], shapes[whole], self.extras.get("faces"), mesh_name
+        )
+
+
+def _time_of(typed: float | str) -> float:
+    """Read a number, or an ISO date as a calendar year."""
+    if not isinstance(value := parse_value(str(typed)), str):
+        return float(value)
+    if pd.isna(date := pd.to_datetime(value, format="ISO8601", errors="coerce")):
+        raise ValueError(
+            f"The time {value!r} is neither a number nor a date like 2024-03-31."
+        )
+    return years_of(pd.Series([date.tz_localize(None)]))[0]

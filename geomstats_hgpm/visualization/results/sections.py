@@ -31,6 +31,7 @@ MODES = Note(
     "greatest. About 95% of subjects lie within 2 standard deviations (SD) along it."
 )
 
+MOST_MODES = 3
 _MOST_CONTRASTS = 3
 
 
@@ -278,7 +279,12 @@ def assemble(
     with sections[0].attempt("The look-up of subjects"):
         subjects = _subjects(outcome, ranking, words)
     return Report(
-        summary.title, summary.facts, sections, list(filter(None, legend)), subjects
+        summary.title,
+        summary.facts,
+        summary.cautions,
+        sections,
+        list(filter(None, legend)),
+        subjects,
     )
 
 

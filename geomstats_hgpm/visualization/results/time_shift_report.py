@@ -11,6 +11,10 @@ from scipy.special import ndtri
 from geomstats_hgpm.design.covariates import Covariate
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.results import sections
+from geomstats_hgpm.visualization.results.event_report import (
+    chances_in_words,
+    event_section,
+)
 from geomstats_hgpm.visualization.results.items import Report, Section
 from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Tract
 from geomstats_hgpm.visualization.results.significance import overall, run_tests
@@ -22,7 +26,6 @@ from geomstats_hgpm.visualization.scores import (
     plot_velocity,
 )
 
-_MOST_MODES = 3
 _MOST_VELOCITIES = 4
 _PARTS = "the part that was tested: the change is the pace, and the anchor all else"
 
@@ -42,6 +45,10 @@ def time_shift_report(outcome: Outcome[TimeShiftModel]) -> Report:
         sections.fit_section(outcome, ranking),
         _parameters(outcome),
     ]
+    if outcome.study.model.event is not None:
+        shown.insert(2, events := event_section(outcome.study))
+        with events.attempt("The subjects' chances"):
+            words += chances_in_words(outcome.study)
     return sections.assemble(outcome, shown, ranking, words)
 
 
@@ -220,7 +227,9 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
         plot = partial(plot_random_effects, model, values)
         draw(f"random_effects_by_{name}", f"{caption}, by {name}.", plot)
     n_items = len(section.items)
-    for number, unit in enumerate(np.eye(len(model.source_std_))[:_MOST_MODES], 1):
+    for number, unit in enumerate(
+        np.eye(len(model.source_std_))[: sections.MOST_MODES], 1
+    ):
         ends = (outcome.placed(model.curve(study.times, sd * unit)) for sd in (-2, 2))
         outcome.draw_variation(section, f"mode {number}", *ends)
     if len(section.items) > n_items:

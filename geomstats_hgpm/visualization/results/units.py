@@ -13,8 +13,11 @@ from geomstats_hgpm.io.tables.dates import dates_of, years_of
 
 def amount(value: float, digits: int = 3) -> str:
     """Round a number to a few significant digits, but never past its units' place."""
-    if not np.isfinite(value) or not 1e-5 <= abs(value) < 1e9:
-        return f"{value:.{digits}g}"
+    if not np.isfinite(value) or not value:
+        return f"{value + 0:g}"
+    if not 1e-5 <= abs(value) < 1e9:
+        short = float(f"{value:.{digits}g}")
+        return np.format_float_scientific(short, trim="-", exp_digits=1)
     decimals = max(digits - 1 - int(np.floor(np.log10(abs(value)))), 0)
     return np.format_float_positional(value, decimals, trim="-").replace("-", "−")
 

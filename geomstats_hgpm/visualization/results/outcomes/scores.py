@@ -9,7 +9,6 @@ import pandas as pd
 
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
-from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results import outlook
 from geomstats_hgpm.visualization.results.items import Section
@@ -25,7 +24,7 @@ from geomstats_hgpm.visualization.results.units import (
     with_unit,
     without_unit,
 )
-from geomstats_hgpm.visualization.scores import plot_profiles
+from geomstats_hgpm.visualization.scores import draw_curves, plot_profiles
 
 _MOST_NAMED = 4
 # Of each curve that the page holds for all its subjects and scores together.
@@ -110,6 +109,20 @@ class Scores(Outcome):
         suffix = "_by_" + "_".join(map(str, names))
         self._draw(section, suffix, self.study.profiles_of(*names))
 
+    def draw_variation(
+        self, section: Section, name: str, low: Array, high: Array
+    ) -> None:
+        """Add the curves at either end of a mode, of the score that it moves most."""
+        if len(times := self.study.times) == 1:
+            return
+        place = (root_mean_square(high - low, axis=0) / self.spreads).argmax()
+        curves = {"−2 SD": low[:, place], "+2 SD": high[:, place]}
+        caption = f"{name.capitalize()}, as {self.words[place]} shows it."
+        plot = partial(draw_curves, times, curves)
+        section.picture(
+            name.replace(" ", "_"), caption, plot, ylabel=self.labels[place]
+        )
+
     @cached_property
     def residuals(self) -> pd.DataFrame:
         """By row that has a score: the score that is furthest from its fit."""
@@ -168,19 +181,19 @@ class Scores(Outcome):
             return {"series": series}
         n_times = int(np.clip(_MOST_CURVE_POINTS / (len(table) * n_scores), 4, 25))
         n_ahead = int(np.clip(_MOST_INTERVALS / (len(table) * n_scores), 2, 5))
-        times = outlook.steps(table["first"], table["next"], n_times)
-        ahead = outlook.steps(table["last"], table["next"], n_ahead)
-        model, rows = study.model, outlook.rows_at(study, times)
+        seen, whole = (
+            outlook.rows_at(study, outlook.steps(table["first"], table[end], n_times))
+            for end in ("last", "next")
+        )
+        found = outlook.forecast(
+            study, outlook.steps(table["last"], table["next"], n_ahead)
+        )
+        curves = {"forecast": found.mean}
+        if found.lower is not None:
+            curves |= {"lower": found.lower, "upper": found.upper}
         with profiles.extrapolating():
-            curves = {
-                "fitted": model.predict(rows),
-                "population": model.predict(rows, "population"),
-            }
-            if isinstance(model, TimeShiftModel):
-                found = model.forecast(
-                    outlook.rows_at(study, ahead), study.options.confidence
-                )
-                curves |= {"lower": found.lower, "upper": found.upper}
+            curves["fitted"] = study.model.predict(seen)
+            curves["population"] = study.model.predict(whole, "population")
         for name, values in curves.items():
             by_score = np.reshape(values, (len(table), -1, n_scores)).transpose(2, 0, 1)
             for each, own, step in zip(series, by_score, steps, strict=True):

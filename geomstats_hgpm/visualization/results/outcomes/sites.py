@@ -14,7 +14,7 @@ from geomstats_hgpm.numerics.chunks import CHUNK_SIZE
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results import outlook
 from geomstats_hgpm.visualization.results.outcomes.points import Outcome
-from geomstats_hgpm.visualization.results.packing import quantized, rounded
+from geomstats_hgpm.visualization.results.packing import as_lists, quantized, rounded
 from geomstats_hgpm.visualization.results.units import with_unit
 
 _N_MARKED = 3
@@ -143,16 +143,26 @@ class Sites(Outcome, abc.ABC):
         }
 
     def _forecasts(self, room: int) -> dict[int, Any]:
-        """Return some subjects' fit at their last visit, and its change by their next."""
-        table = outlook.follow_up(self.study).query("next > last")[["last", "next"]][
-            :room
-        ]
+        """Return some subjects' last fit, the way to their forecast, and its radius."""
+        study = self.study
+        table = outlook.follow_up(study).query("next > last").iloc[:room]
         if table.empty:
             return {}
         with profiles.extrapolating():
-            fitted = self.study.model.predict(outlook.rows_at(self.study, table))
-        points = self.placed(fitted).reshape(-1, 2, *self.center.shape)
+            fitted = study.model.predict(outlook.rows_at(study, table[["last"]]))
+        found = outlook.forecast(study, table[["next"]])
+        starts, ends = (
+            self.placed(each).reshape(-1, *self.center.shape)
+            for each in (fitted, found.mean)
+        )
+        radii = np.full(len(table), np.nan) if found.radius is None else found.radius
         return {
-            code: [quantized(last - self.center), quantized(later - last)]
-            for code, (last, later) in zip(table.index.tolist(), points, strict=True)
+            code: [quantized(start - self.center), quantized(end - start), radius]
+            for code, start, end, radius in zip(
+                table.index.tolist(),
+                starts,
+                ends,
+                as_lists(self.scale * radii),
+                strict=True,
+            )
         }

@@ -15,7 +15,7 @@ function element(tag, properties = {}, ...children) {
 function amount(value, digits = 3) {
   const size = Math.abs(value);
   if (size === 0) return "0";
-  if (size < 1e-5 || size >= 1e9) return value.toExponential(digits - 1);
+  if (size < 1e-5 || size >= 1e9) return Number(value.toPrecision(digits)).toExponential();
   const decimals = Math.max(digits - 1 - Math.floor(Math.log10(size)), 0);
   return String(Number(value.toFixed(decimals))).replace("-", "−");
 }

@@ -15,14 +15,15 @@ function startSubjects(subjects) {
     const visits = visitsOf().filter((visit) => !leftOut[visit]);
     const own = subjects.curveCodes?.indexOf(code) ?? -1;
     const [first, latest, next] = subjects.curveSpans?.[own] ?? [];
-    const spread = (start, { length }) => range(length).map((at) => start + ((next - start) * at) / (length - 1));
-    const x = own >= 0 && spread(first, subjects.series[0].fitted[own]);
+    const spread = (start, end, { length }) => range(length).map((at) => start + ((end - start) * at) / (length - 1));
+    const x = own >= 0 && spread(first, next, subjects.series[0].population[own]);
     const seen = subjects.series.filter((series) => x || visits.some((visit) => series.observed[visit] !== null));
-    find("charts").replaceChildren(...seen.map(({ label, unit, observed, fitted, population, lower, upper }) => {
+    find("charts").replaceChildren(...seen.map(({ label, unit, observed, fitted, forecast: ahead, population, lower, upper }) => {
       const layers = [
-        x && lower && { kind: "band", x: spread(latest, lower[own]), y: lower[own], upper: upper[own], color: COLORS.fit },
+        x && lower && { kind: "band", x: spread(latest, next, lower[own]), y: lower[own], upper: upper[own], color: COLORS.fit },
         x && { kind: "line", x, y: population[own], color: COLORS.faint, dashed: true },
-        x && { kind: "line", x, y: fitted[own], color: COLORS.fit },
+        x && { kind: "line", x: spread(first, latest, fitted[own]), y: fitted[own], color: COLORS.fit },
+        x && { kind: "line", x: spread(latest, next, ahead[own]), y: ahead[own], color: COLORS.fit, dashed: true },
         {
           kind: "dots", x: visits.map((visit) => times[visit]), y: visits.map((visit) => observed[visit]),
           titles: visits.map((visit) => moments[visit]), color: COLORS.seen,
@@ -30,13 +31,13 @@ function startSubjects(subjects) {
       ].filter(Boolean);
       const last = (values) => amount(values[own].at(-1));
       const interval = x && lower ? ` (${subjects.confidence} interval ${last(lower)} to ${last(upper)})` : "";
-      const forecast = x && subjects.next[code] ? `Forecast for ${subjects.next[code]}: ${last(fitted)}${unit ? ` ${unit}` : ""}${interval}.` : "";
+      const forecast = x && subjects.next[code] ? `Forecast for ${subjects.next[code]}: ${last(ahead)}${unit ? ` ${unit}` : ""}${interval}.` : "";
       const options = { width: chartWidth(seen.length), xLabel: subjects.timeLabel, yLabel: label, xText: subjects.daysAYear ? asDate : null };
       return titled(label, chart(layers, options), element("figcaption", {}, forecast));
     }));
     find("visit-words").textContent = visitsOf().map(wrongInWords).join(" ");
-    find("subject-key").textContent = !x ? "" : "Dots are the visits. The blue line is the subject's own fit, and the dashed line the "
-      + `population with the same covariates.${seen[0].lower ? ` The band is the forecast: it should hold ${subjects.confidence} of later measurements.` : ""}`;
+    find("subject-key").textContent = !x ? "" : "Dots are the visits. The blue line is the subject's own fit and then its forecast, and the grey line the "
+      + `population with the same covariates.${seen[0].lower ? ` The band should hold ${subjects.confidence} of later measurements.` : ""}`;
   }
 
   // Returns a fit, the way from it to what was seen or is forecast, and the sites to mark.
@@ -83,13 +84,16 @@ function startSubjects(subjects) {
     return `Black is ${isForecast ? "the forecast, blue the fit at the last visit" : "observed, blue the subject's own fit"}, and dashed the typical subject.`;
   }
 
+  const reachInWords = (radius) => radius === null ? ""
+    : `${subjects.confidence} of such visits should lie within ${`${amount(radius)} ${sites.unit ?? ""}`.trim()} of this forecast.`;
+
   function drawSites() {
     if (!find("visit").value) return;
     const chosen = chosenVisit();
     const { isForecast, visit, isWhole, marks, lengths } = chosen;
     const worst = marks.map((site, place) => `${sites.word} ${sites.names[site]} by ${amount(lengths[place])} ${sites.unit ?? ""}`.trim());
     const key = (stage ? drawShape : drawTract)(chosen);
-    find("visit-words").textContent = isForecast ? "" : `${wrongInWords(visit)} ${worst.length ? `Furthest from the fit: ${worst.join(", ")}.` : ""}`;
+    find("visit-words").textContent = isForecast ? reachInWords(sites.forecasts[code][2]) : `${wrongInWords(visit)} ${worst.length ? `Furthest from the fit: ${worst.join(", ")}.` : ""}`;
     find("subject-key").textContent = isWhole ? key
       : marks.length ? `To keep this page small, it holds only this visit's worst ${sites.word}s, drawn on the typical subject.` : "";
   }
