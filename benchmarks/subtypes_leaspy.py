@@ -1,0 +1,67 @@
+"""Time the mixture and Leaspy 2.1's on Leaspy's example, and compare their forecasts.
+
+Both fit three classes and two sources to six simulated scores, on one thread, without
+each subject's last visit. Both then forecast that visit.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.events_leaspy import FIND_LEASPY, output
+from geomstats_hgpm import LogisticSpace, TimeShiftModel
+
+N_SOURCES, N_CLASSES = 2, 3
+
+
+def example(python, n_subjects):
+    """Return the first subjects' earlier visits, and their last."""
+    data = Path(output(python, "-c", FIND_LEASPY).strip()).parent / "datasets" / "data"
+    table = pd.read_csv(data / "simulated_data_for_mixture.csv", sep=";", decimal=",")
+    table["ID"] = table.ID.ffill()
+    table = table[table.ID.isin(table.ID.unique()[:n_subjects])]
+    is_last = table.groupby("ID").TIME.transform("max") == table.TIME
+    return table[~is_last], table[is_last]
+
+
+def run_leaspy(python, train, asked, n_iter):
+    with tempfile.TemporaryDirectory() as folder:
+        train.to_csv(Path(folder) / "train.csv", index=False)
+        asked.to_csv(Path(folder) / "asked.csv", index=False)
+        worker = Path(__file__).with_name("subtypes_leaspy_worker.py")
+        settings = map(str, (N_SOURCES, N_CLASSES, n_iter))
+        found = json.loads(output(python, worker, folder, *settings))
+    return found["seconds"], np.array(found["scores"])
+
+
+def run_ours(train, asked):
+    scores, start = train.iloc[:, 2:], time.perf_counter()
+    model = TimeShiftModel(
+        LogisticSpace(scores.shape[1]),
+        n_sources=N_SOURCES,
+        n_classes=N_CLASSES,
+        subject="ID",
+        time="TIME",
+    ).fit(train, scores)
+    return time.perf_counter() - start, model.predict(asked)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="an interpreter that has Leaspy 2.1")
+    parser.add_argument("--subjects", type=int, default=100, help="of the 1,000")
+    parser.add_argument("--steps", type=int, default=10_000, help="Leaspy's default")
+    given = parser.parse_args()
+    train, asked = example(given.python, given.subjects)
+    results = {
+        "Leaspy": run_leaspy(given.python, train, asked, given.steps),
+        "ours": run_ours(train, asked),
+    }
+    for name, (seconds, scores) in results.items():
+        error = np.abs(asked.iloc[:, 2:] - scores).mean(None)
+        print(f"{name}: {seconds:.1f} s, mean absolute error {error:.4f}")
