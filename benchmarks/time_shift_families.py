@@ -117,7 +117,9 @@ class Truth:
             options = NoiseOptions(self.noise, ceiling=self.ceiling)
             families = options.families(chart, scores, ("y",))
         shares, *offsets = np.array(self.classes).T
-        offsets = np.vstack([offsets, np.zeros((len(self.amplitude) // 2, len(shares)))])
+        offsets = np.vstack(
+            [offsets, np.zeros((len(self.amplitude) // 2, len(shares)))]
+        )
         classes = Classes(len(shares), T0 if self.stable else None)
         structure = Structure(
             ("y",),
@@ -210,7 +212,7 @@ def side_by_side(truths: list[Truth], classes: Truth):
         mixing=np.linspace(-0.2, 0.2, count)[:, None],
         covariate_effects=np.full((3, 1), 0.2),
         factor=np.diag([*np.diag(first.factor), 1.0]),
-        class_contrasts=np.vstack([first.class_contrasts, [0.0, 0.5]]),
+        class_contrasts=np.vstack([first.class_contrasts, [0.0, 3.0]]),
     )
     chart = LogisticChart(LogisticSpace(count, high=[one.high for one in truths]))
     return chart, params, replace(panels[0], scores=scores, covariates=np.eye(3, 1))

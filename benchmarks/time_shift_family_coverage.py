@@ -21,6 +21,7 @@ from benchmarks.time_shift_families import (
     THRESHOLDS,
     Truth,
 )
+from geomstats_hgpm import TimeShiftModel
 
 FEATURES = {
     name: (FAMILIES | CLASSES)[name]
@@ -61,21 +62,31 @@ def true_values(truth: Truth) -> pd.Series:
     )
 
 
-def coverage(truth: Truth, n_cohorts: int) -> str:
-    """Describe the share of intervals that cover. Boundary fits have none, and are counted."""
-    start, values = truth.model().fit(*truth.simulate(100, 10**6)), true_values(truth)
-    rows, n_stopped = [], 0
-    for seed in range(n_cohorts):
-        model = truth.model(tol=1e-2).fit(*truth.simulate(60, seed), start=start)
-        found = model.estimates_.join(values.rename("truth"), how="inner").dropna()
-        rows.append((found.lower <= found.truth) & (found.truth <= found.upper))
-        n_stopped += not model.converged_
-    covered = pd.DataFrame(rows).astype(float)
-    shares = ", ".join(f"{name} {100 * p:.1f}" for name, p in covered.mean().items())
-    return (
-        f"all {100 * covered.stack().mean():.1f}; {shares}; "
-        f"{covered.isna().sum().sum()} without an interval; {n_stopped} not converged"
+def covered(truth: Truth, seed: int, start: TimeShiftModel) -> pd.Series:
+    """Tell which of a cohort's intervals cover, and if it converged. A boundary has none."""
+    model = truth.model(tol=1e-2).fit(*truth.simulate(60, seed), start=start)
+    found = model.estimates_.join(
+        true_values(truth).rename("truth"), how="inner"
+    ).dropna()
+    is_inside = (found.lower <= found.truth) & (found.truth <= found.upper)
+    return pd.Series(
+        {"converged": model.converged_, "all": is_inside.mean(), **is_inside}
     )
+
+
+def report_coverage(n_cohorts: int) -> None:
+    """Print each feature's percentages so far, after every twenty cohorts."""
+    starts = {
+        name: truth.model().fit(*truth.simulate(100, 10**6))
+        for name, truth in FEATURES.items()
+    }
+    rows = {name: [] for name in FEATURES}
+    for done in range(0, n_cohorts, 20):
+        for name, truth in FEATURES.items():
+            seeds = range(done, min(done + 20, n_cohorts))
+            rows[name] += [covered(truth, seed, starts[name]) for seed in seeds]
+            shares = 100 * pd.DataFrame(rows[name]).astype(float).mean()
+            print(name, len(rows[name]), shares.round(1).to_dict(), flush=True)
 
 
 def choices(truth: Truth, n_cohorts: int) -> dict[int, int]:
@@ -96,5 +107,4 @@ if __name__ == "__main__":
         for name in ("two classes", "three classes"):
             print(name, choices(CLASSES[name], n_cohorts), flush=True)
     else:
-        for name, truth in FEATURES.items():
-            print(f"{name}: {coverage(truth, n_cohorts)}", flush=True)
+        report_coverage(n_cohorts)

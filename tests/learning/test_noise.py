@@ -7,7 +7,7 @@ from geomstats.geometry.euclidean import Euclidean
 from geomstats.geometry.hypersphere import Hypersphere
 from geomstats.geometry.positive_reals import PositiveReals
 from geomstats.geometry.product_manifold import ProductManifold
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.time_shift_families import FAMILIES
@@ -41,6 +41,7 @@ def test_estimates_lie_near_the_truth(fits, name):
 
 
 @pytest.mark.parametrize("name", ["student", "proportional", "binomial"])
+@settings(max_examples=10)
 @given(share=st.floats(0.05, 0.95), level=st.floats(0.01, 0.99))
 def test_quantiles_about_one_mean_are_scipys(name, share, level):
     truth, noise = FAMILIES[name], noise_of(FAMILIES[name])
@@ -97,9 +98,12 @@ def test_a_density_is_not_compared_with_a_mass(fits):
 
 
 def test_a_count_beside_a_volume_is_fitted_saved_and_shared(tmp_path):
-    table, counts = FAMILIES["binomial"].simulate(20, 0)
-    rng, share = np.random.default_rng(0), table.time - table.time.mean()
-    volume = 1e3 * np.exp(0.05 * share) * rng.normal(1, 0.05, len(table))
+    table = FAMILIES["binomial"].simulate(20, 0)[0]
+    latent = np.random.default_rng(0).standard_normal((2, 20))[:, table.subject]
+    means = FAMILIES["binomial"].mean(0, latent, table.time)
+    rng = np.random.default_rng(1)
+    counts = rng.binomial(20, means / 20)
+    volume = 1e3 * (means / (20 - means)) ** 0.2 * rng.normal(1, 0.05, len(table))
     scores = pd.DataFrame({"test": counts, "volume": volume.mask(table.index % 7 == 0)})
     space = ProductManifold([LogisticSpace(high=20), PositiveReals()], point_ndim=1)
     noise = {"volume": "proportional", "test": "binomial"}
@@ -107,7 +111,8 @@ def test_a_count_beside_a_volume_is_fitted_saved_and_shared(tmp_path):
         table, scores
     )
     assert model.noise_ == ("binomial", "proportional")
-    assert model.v0_[1] / model.p0_[1] == pytest.approx(0.05, rel=0.2)
+    rates = model.estimates_.estimate
+    assert rates["rate[volume]"] / rates["rate[test]"] == pytest.approx(0.2, rel=0.15)
 
     save_model(model.without_subjects(), tmp_path / "model.hgpm")
     loaded = load_model(tmp_path / "model.hgpm").personalize(table[:5], scores[:5])

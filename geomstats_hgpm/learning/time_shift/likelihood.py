@@ -7,7 +7,6 @@ of z with the parameters θ. With M = 0 the two terms nearly cancel where the da
 down. So each subject takes the M that makes Var[Dℓ] least: ∇_z ℓ is a control variate.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -73,8 +72,7 @@ class _Visits:
     @classmethod
     def at(cls, outcome: Outcome, nodes: Nodes, order: int) -> "_Visits":
         params, batch, wide = outcome.params, nodes.batch, np.s_[..., None, None]
-        # An integral over time is refined together with those over the pace and shift.
-        times, term = outcome.observe(batch, math.isqrt(nodes.latent.shape[-1]))
+        times, term = outcome.observe(batch, nodes.n_times)
         effects = params.effects(batch.covariates[:, None, None], nodes.latent)
         timing = effects.map(lambda values: values[..., :1, :])
         progress = params.progress(timing, times[wide])
@@ -426,8 +424,11 @@ class _ChainRule:
         basic = np.zeros((count, 1 + n_terms + n_effects, 1 + n_effects))
         basic[:, 0, 0], basic[:, 1 : 1 + n_terms, 0] = 1.0, covariates
         basic[:, 1 + n_terms :, 1:] = np.eye(n_effects)
-        on_basic = np.hstack([params.covariate_effects, params.factor])[sources]
-        return np.concatenate([on_basic @ basic[:, 1:], basic[:, self.columns]], axis=1)
+        offset = np.broadcast_to(params.offset, n_effects)
+        on_basic = np.column_stack([offset, params.covariate_effects, params.factor])
+        return np.concatenate(
+            [on_basic[sources] @ basic, basic[:, self.columns]], axis=1
+        )
 
     def apply(
         self, nodes: Nodes, weight: Array, first: Array, second: Array

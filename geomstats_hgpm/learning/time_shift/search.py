@@ -43,6 +43,7 @@ _LEAST_SUBJECTS = 24
 _MAX_STEPS = 25
 _MAX_RESTARTS = 3
 _TOL = 0.05
+_DISCRETE_ERROR = 0.004
 # Of maxima that tie to within this many nats, one with t0 among the visits is preferred.
 _REMOTE_COST = 0.25
 _TIMING = [PACE, SHIFT]
@@ -90,9 +91,13 @@ class _Searcher:
             labels = domain.structure.by_covariate(domain.structure.labels)
             domain = domain.holding(tuple(labels.flat))
         steps = min(_MAX_STEPS, self.search.max_iter // 4)
+        tol = _TOL
+        if domain.start.noise.is_discrete.any():
+            # The posteriors are lopsided, and smaller gains are the rough rule's errors.
+            tol += _DISCRETE_ERROR * panel.n_subjects
         for start in starts:
             params, ascent = Objective(self.chart, panel, domain).climb(
-                start, ROUGH, _TOL, steps
+                start, ROUGH, tol, steps
             )
             last = ascent.quadratic
             value = np.nan_to_num(last.value, nan=-np.inf)
