@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.linalg import orth
 
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
@@ -22,10 +23,13 @@ from geomstats_hgpm.learning.time_shift.posterior import Posterior
 from geomstats_hgpm.numerics.fixed_point import Anderson
 from geomstats_hgpm.numerics.least_squares import fit_regressions
 
-# Points this far from the mean must stay off its cut locus when a quarter further.
-_FAR, _MARGIN = 0.7, 1.25
-_NEGLIGIBLE = 0.1
-"""A gain of fewer nats is not worth a regression on the manifold."""
+# A point is near the cut locus if it is this far from the mean, and the geodesic to it is
+# no longer the shortest when half as long again. A fit may not miss it by this much.
+_FAR, _MARGIN, _MISS = 0.7, 1.5, 0.3
+_NEGLIGIBLE = 0.25
+"""A gain of fewer nats is not worth a correction for curvature."""
+_MAX_CORRECTIONS = 25
+_STEP = 1e-3
 
 
 @saved_as("Fermi coordinates")
@@ -100,27 +104,50 @@ class Unrolling:
     geometry: Geometry
     points: Array
     base: Array
+    describe: Callable[[int], str]
+    """Names a row in a message."""
 
-    def logarithms(self, panel: Panel, describe: Callable[[int], str]) -> Unrolled:
-        """Return the first unrolling, unless points lie too far away to have one."""
+    def logarithms(self, panel: Panel) -> Unrolled:
+        """Return the first unrolling, unless it tears a subject's visits apart."""
         geometry, base = self.geometry, self.base
-        vectors = geometry.log(self.points, base)
-        rows = geometry.coordinates(vectors, base)
-        lengths = np.linalg.norm(rows, axis=1)
-        far = np.flatnonzero(lengths > _FAR)
-        if far.size and np.isfinite(geometry.safe_radius):
-            further = geometry.exp(_MARGIN * vectors[far], base)
-            if geometry.takes_raw_shapes:
-                further = geometry.align(further, base)
-            reached = np.sqrt(geometry.squared_dist(base, further))
-            if (is_past := reached < 0.995 * _MARGIN * lengths[far]).any():
-                row = far[is_past][lengths[far[is_past]].argmax()]
-                raise ValueError(
-                    f"The point of {describe(row)} lies on the far side of the space, "
-                    f"{lengths[row]:.2f} from the middle of the cohort, where early and "
-                    "late cannot be told apart. Check it, or fit a shorter span of time."
-                )
+        rows = geometry.coordinates(geometry.log(self.points, base), base)
+        lengths, order = (
+            np.linalg.norm(rows, axis=1),
+            np.lexsort((panel.times, panel.codes)),
+        )
+        pairs = np.stack([order[:-1], order[1:]])
+        pairs = pairs[
+            :, np.equal(*panel.codes[pairs]) & (lengths[pairs].sum(axis=0) > 1)
+        ]
+        if pairs.size:
+            gaps = np.linalg.norm(np.subtract(*rows[pairs]), axis=1)
+            steps = np.sqrt(geometry.squared_dist(*self.points[pairs]))
+            self._refuse(pairs[0, gaps > 1 + 3 * steps])
         return Unrolled(rows, panel, geometry.observed_dim)
+
+    def check_reach(self, residuals: Array) -> None:
+        """Refuse a fit that misses points which lie near the base's cut locus."""
+        geometry, base = self.geometry, self.base
+        misses = np.linalg.norm(residuals, axis=1)
+        missed = np.flatnonzero(misses > _MISS)
+        if not missed.size or np.isinf(geometry.safe_radius):
+            return
+        lengths = np.sqrt(geometry.squared_dist(base, self.points[missed]))
+        further = geometry.exp(_MARGIN * geometry.log(self.points[missed], base), base)
+        if geometry.takes_raw_shapes:
+            further = geometry.align(further, base)
+        is_past = (
+            np.sqrt(geometry.squared_dist(base, further)) < 0.99 * _MARGIN * lengths
+        )
+        self._refuse(missed[is_past & (lengths > _FAR)])
+
+    def _refuse(self, rows: Array) -> None:
+        if rows.size:
+            raise ValueError(
+                f"The point of {self.describe(rows[0])} lies on the far side of the space "
+                "from the cohort's mean, where early and late meet and cannot be told "
+                "apart. Check it, leave its subject out, or fit a shorter span of time."
+            )
 
     def rows(self, model: FlatModel, fitted: Fitted) -> Array:
         """Return the visits' fitted coordinates plus their residuals."""
@@ -136,6 +163,70 @@ class Unrolling:
             rows[some] += geometry.coordinates(back, base)
         return rows
 
+    def towards_modes(
+        self, model: FlatModel, fitted: Fitted, data: Unrolled, sources: Array
+    ) -> tuple[Array, Array, float]:
+        """Take a Gauss–Newton step that moves and turns the trajectory along the modes.
+
+        Parallel curves are not geodesics, so the subjects' curves show where the
+        trajectory runs among them. That need not be where their shifts average zero.
+
+        Parameters
+        ----------
+        sources : array, shape=[n_sources]
+            How far p0 now lies from there, in SDs along each mode.
+
+        Returns
+        -------
+        step : array, shape=[n_sources]
+            In `sources`.
+        correction : array, shape=[n_rows, size]
+            What to add to the rows for a flat fit to make the same turn.
+        gain : float
+        """
+        noise, panel, loadings = model.params.noise.std[0], data.panel, model.loadings
+        if not len(sources):
+            return sources, 0 * data.rows, 0.0
+
+        # A subject's own shift takes up its mean change along the modes.
+        absorbing = orth(loadings.T).T @ model.axes
+
+        def within(values: Array) -> Array:
+            absorbed = data.subject_means(values @ absorbing.T)[panel.codes] @ absorbing
+            return (values - absorbed).ravel() / noise
+
+        def slope(moved: FlatModel, refitted: Fitted) -> Array:
+            return within(self.rows(moved, refitted) - data.rows) / _STEP
+
+        moves = [
+            slope(*_off_centre(model, fitted, (sources + _STEP * axis) @ loadings))
+            for axis in np.eye(len(sources))
+        ]
+        model, fitted = _off_centre(model, fitted, sources @ loadings)
+        terms = _terms(fitted.along)[0]
+        turns = [np.outer(term, mode) for term in terms.T for mode in loadings]
+        flat = np.array([within(turn @ model.axes) for turn in turns])
+        exact = flat - [
+            slope(
+                model, Fitted(fitted.along + _STEP * turn, fitted.shifts - _STEP * turn)
+            )
+            for turn in turns
+        ]
+        design, residuals = (
+            np.vstack([np.negative(moves), exact]),
+            within(data.rows - fitted.rows(model)),
+        )
+        prior = np.r_[np.full(len(sources), panel.n_subjects), np.zeros(len(turns))]
+        gradient = design @ residuals - prior * np.r_[sources, np.zeros(len(turns))]
+        step = np.linalg.lstsq(design @ design.T + np.diag(prior), gradient, 1e-12)[0]
+        # A flat fit will also answer the change that the move itself makes in the rows.
+        moved = residuals + step[: len(sources)] @ moves
+        flat_step = np.linalg.lstsq(flat @ flat.T, flat @ moved, 1e-12)[0]
+        correction = (
+            np.tensordot(step[len(sources) :] - flat_step, turns, 1) @ model.axes
+        )
+        return step[: len(sources)], correction, float(step @ gradient / 2)
+
     def correction(self, model: FlatModel, fitted: Fitted, rows: Array) -> Array:
         """Return what to add to the rows for flat least squares to agree with the exact.
 
@@ -148,11 +239,7 @@ class Unrolling:
             geometry, self.points, fitted.along, fitted.shifts
         )
         unshifted, count = geometry.exp(residual, foot), len(rows)
-        left, sizes, right = np.linalg.svd(fitted.along, full_matrices=False)
-        terms, vectors = (
-            (left * sizes)[:, sizes > 1e-9 * sizes[0]],
-            right[sizes > 1e-9 * sizes[0]],
-        )
+        terms, vectors = _terms(fitted.along)
         exact = fit_regressions(
             geometry, terms[None], unshifted[None], np.ones((1, count))
         ).polynomial[0]
@@ -184,17 +271,23 @@ def fit_points(
     """Fit the model, from a start and a first unrolling.
 
     It has converged when a fresh unrolling changes the flat coordinates by less than
-    `search.tol` nats a subject.
+    `search.tol` nats a subject. Where curvature matters, it then goes on with corrections.
     """
-    found, last, fitted = _alternate(unrolling, data, model, search, is_exact=False)
-    # At a curvature of one, flat least squares loses about this many nats.
-    loss = data.dim * np.mean((fitted.along**2).sum(axis=1) ** 2) / 4
-    is_curved = _mismatch(data.rows, last.rows, found.model) > _NEGLIGIBLE
-    if loss < _NEGLIGIBLE or not is_curved or search.fixed_position:
+    found, last, fitted = _alternate(unrolling, data, model, search, False, False)
+    model = found.model
+    unrolling.check_reach(last.rows - fitted.rows(model))
+    if search.fixed_position or _mismatch(data.rows, last.rows, model) < _NEGLIGIBLE:
         return found
-    exact = _alternate(unrolling, last, found.model, search, is_exact=True)[0]
+    # At a curvature of one, flat least squares loses about this many nats.
+    is_long = data.dim * np.mean((fitted.along**2).sum(axis=1) ** 2) / 4 > _NEGLIGIBLE
+    no_move = np.zeros(len(model.loadings))
+    gain = unrolling.towards_modes(model, fitted, last, no_move)[2]
+    if not (is_long or gain > _NEGLIGIBLE):
+        return found
+    search = replace(search, max_iter=min(search.max_iter, _MAX_CORRECTIONS))
+    exact = _alternate(unrolling, last, model, search, is_long, gain > _NEGLIGIBLE)[0]
     gain = np.sum(exact.posterior.log_likelihood - found.posterior.log_likelihood)
-    if not (gain > 0 and exact.optimum.converged):
+    if not gain > 0:
         return found
     n_iter = found.optimum.n_iter + exact.optimum.n_iter
     return replace(exact, optimum=replace(exact.optimum, n_iter=n_iter))
@@ -205,16 +298,26 @@ def _alternate(
     data: Unrolled,
     model: FlatModel,
     search: Search,
-    is_exact: bool,
+    corrects: bool,
+    recentres: bool,
 ) -> tuple[FlatFit, Unrolled, Fitted]:
     """Fit and unroll in turn; return the fit, the last unrolling and the fitted visits."""
-    fixed_point, n_iter = Anderson(), 0
+    fixed_point, n_iter, move = Anderson(), 0, np.zeros_like(model.offset)
     while True:
         step, n_iter = model.improve(data, search), n_iter + 1
-        model = step.model
-        rows = target = unrolling.rows(model, step.fitted)
-        if is_exact:
-            target = rows + unrolling.correction(model, step.fitted, rows)
+        model, fitted = step.model, step.fitted
+        moved = _off_centre(model, fitted, model.axes @ move)
+        rows = target = unrolling.rows(*moved)
+        if corrects:
+            target = target + unrolling.correction(*moved, rows)
+        if recentres:
+            sources = np.linalg.lstsq(model.loadings.T, model.axes @ move, 1e-6)[0]
+            change, correction, _ = unrolling.towards_modes(
+                model, fitted, replace(data, rows=rows), sources
+            )
+            move = (sources + change.clip(-0.3, 0.3)) @ model.loadings @ model.axes
+            recentred = unrolling.rows(*_off_centre(model, fitted, model.axes @ move))
+            rows, target = recentred, target + correction + recentred - rows
         mismatch = step.gain + _mismatch(data.rows, target, model)
         is_settled = mismatch < search.tol * data.panel.n_subjects
         if is_settled or n_iter >= search.max_iter:
@@ -222,10 +325,27 @@ def _alternate(
         data = replace(data, rows=fixed_point.next(data.rows, target))
 
     model, optimum = model.finish(data, step, search)
-    converged = bool(is_settled and optimum.converged)
+    model, converged = model.shifted(move), bool(is_settled and optimum.converged)
     optimum = replace(optimum, params=model.params, n_iter=n_iter, converged=converged)
     data = replace(data, rows=rows)
-    return FlatFit(model, optimum, *model.infer(data)[:2]), data, step.fitted
+    panel, posterior, fitted = model.infer(data)
+    return FlatFit(model, optimum, panel, posterior), data, fitted
+
+
+def _terms(along: Array) -> tuple[Array, Array]:
+    """Factor the visits' places on the trajectory into independent terms and vectors."""
+    left, sizes, right = np.linalg.svd(along, full_matrices=False)
+    kept = sizes > 1e-9 * sizes[0]
+    return (left * sizes)[:, kept], right[kept]
+
+
+def _off_centre(
+    model: FlatModel, fitted: Fitted, move: Array
+) -> tuple[FlatModel, Fitted]:
+    """Move the trajectory along its axes and the shifts back, so that the fits stay."""
+    return model.shifted(move @ model.axes), replace(
+        fitted, shifts=fitted.shifts - move
+    )
 
 
 def _mismatch(before: Array, after: Array, model: FlatModel) -> float:

@@ -82,6 +82,13 @@ class FlatModel(Protocol):
     def axes(self) -> Array:
         """Orthonormal rows, shape=[n_axes, size]."""
 
+    @property
+    def loadings(self) -> Array:
+        """The shift of one SD along each mode, shape=[n_sources, n_axes]."""
+
+    def shifted(self, vector: Array) -> "FlatModel":
+        """Return the model with a space shift added to `offset`."""
+
     def infer(self, data: Unrolled) -> tuple[Panel, Posterior, Fitted]:
         """Return the visits' scores, the posteriors, and the fitted visits."""
 

@@ -80,6 +80,15 @@ class Line:
         """The direction, then the modes."""
         return np.vstack([self.direction, self.sources.modes])
 
+    @property
+    def loadings(self) -> Array:
+        """The shift of one SD along each mode, shape=[n_sources, n_axes]."""
+        return np.diag(np.sqrt(np.r_[0.0, self.sources.variances]))[1:]
+
+    def shifted(self, vector: Array) -> "Line":
+        """Return the model with a space shift added to `offset`."""
+        return replace(self, sources=replace(self.sources, centre=self.offset + vector))
+
     def infer(self, data: Unrolled) -> tuple[Panel, Posterior, Fitted]:
         """Return the visits' arc lengths, the posteriors, and the fitted visits."""
         panel, across = _split(data, self.direction)

@@ -74,8 +74,10 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
         base, model = earlier.flat_model()
     else:
         base = frechet_mean(image, geometry.to_image(points))
-    unrolling = Unrolling(image, geometry.to_image(points), base)
-    data = unrolling.logarithms(problem.panel, problem.sample.visits.describe)
+    unrolling = Unrolling(
+        image, geometry.to_image(points), base, problem.sample.visits.describe
+    )
+    data = unrolling.logarithms(problem.panel)
     if model is None:
         model = (Line if _is_separable(structure) else Subspace).start(
             data, structure, search
@@ -181,8 +183,8 @@ class _OnManifold(abc.ABC):
         """Return new subjects' visits and posteriors, and whether they converged."""
         geometry, (base, model) = self.geometry, self.flat_model()
         points = geometry.to_image(sample.observations.take())
-        unrolling = Unrolling(geometry.image, points, base)
-        data = unrolling.logarithms(panel, sample.visits.describe)
+        unrolling = Unrolling(geometry.image, points, base, sample.visits.describe)
+        data = unrolling.logarithms(panel)
         return infer_points(unrolling, data, model, search)
 
     def add_noise(self, points: Array, rng: np.random.Generator) -> Array:

@@ -83,6 +83,15 @@ class Subspace:
         """The chart of the scores."""
         return LineChart(len(self.axes))
 
+    @property
+    def loadings(self) -> Array:
+        """The shift of one SD along each mode, shape=[n_sources, n_axes]."""
+        return self.params.mixing.T
+
+    def shifted(self, vector: Array) -> "Subspace":
+        """Return the model with a space shift added to `offset`."""
+        return replace(self, offset=self.offset + vector)
+
     def _split(self, data: Unrolled) -> tuple[Panel, Array, PooledResiduals]:
         """Return the scores, the rest of each row, and that rest's sums by subject."""
         panel, rest = data.panel, data.rows - self.offset
