@@ -14,6 +14,8 @@ from scipy.optimize import brentq
 
 from geomstats_hgpm._typing import Array
 
+_PATIENCE = 8
+
 
 @dataclass(frozen=True)
 class Quadratic:
@@ -73,19 +75,23 @@ def maximize(
     tol : float
         Gain at which to stop.
     noise : float
-        Size of the error in the values. Smaller gains are measured by the gradients.
+        Size of the error in the values. Smaller gains are measured by the gradients, and
+        end the search if several of them in a row leave the value where it was.
     max_iter : int
         Greatest number of trial steps.
     """
     point, here, radius = start, expand(start), 1.0
-    first = here.value
+    values = [here.value]
     for n_iter in range(max_iter):
         step, promised, _ = _propose(here, point, domain, 1.0)
-        if promised < tol:
+        values.append(here.value)
+        # The gradient's own error can keep promising a little more, without end.
+        has_stalled = n_iter >= _PATIENCE and values[-1] < values[-_PATIENCE] + noise / 10
+        if promised < (max(tol, noise) if has_stalled else tol):
             # Along a flat ridge the step may be long, and then it is not to be trusted.
             step = _propose(here, point, domain, 0.02)[0]
             return Ascent(
-                _move(point, step, domain), here, n_iter, True, here.value - first
+                _move(point, step, domain), here, n_iter, True, here.value - values[0]
             )
         step, promised, length = _propose(here, point, domain, radius)
         trial = _move(point, step, domain)
@@ -100,8 +106,8 @@ def maximize(
         elif gain > 0.7 * promised:
             radius = min(max(radius, 2 * length), 2.0)
         if radius < 1e-10:
-            return Ascent(point, here, n_iter + 1, False, here.value - first)
-    return Ascent(point, here, max_iter, False, here.value - first)
+            return Ascent(point, here, n_iter + 1, False, here.value - values[0])
+    return Ascent(point, here, max_iter, False, here.value - values[0])
 
 
 def _move(point: Array, step: Array, domain: Domain) -> Array:
