@@ -86,7 +86,9 @@ def maximize(
         step, promised, _ = _propose(here, point, domain, 1.0)
         values.append(here.value)
         # The gradient's own error can keep promising a little more, without end.
-        has_stalled = n_iter >= _PATIENCE and values[-1] < values[-_PATIENCE] + noise / 10
+        has_stalled = (
+            n_iter >= _PATIENCE and values[-1] < values[-_PATIENCE] + noise / 10
+        )
         if promised < (max(tol, noise) if has_stalled else tol):
             # Along a flat ridge the step may be long, and then it is not to be trusted.
             step = _propose(here, point, domain, 0.02)[0]

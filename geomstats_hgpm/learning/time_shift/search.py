@@ -7,6 +7,7 @@ for any size of cohort. Only the distinct maxima go on to the whole cohort.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
@@ -40,6 +41,7 @@ SUBSAMPLE_VISITS = 300
 
 _CLASS_VISITS = 4 * SUBSAMPLE_VISITS
 _LEAST_SUBJECTS = 24
+_FEW_SCORES = 10
 _MAX_STEPS = 25
 _MAX_RESTARTS = 3
 _TOL = 0.05
@@ -317,10 +319,14 @@ def _with_other_sources(
     is_real = variances > (1 + np.sqrt(n_scores / panel.n_subjects)) ** 2 * 0.8
     steps = 1 / np.sqrt(information.mean(axis=1))
     modes = (directions * np.sqrt(np.abs(variances)))[:, is_real].T[-2:] * steps
+    # A source tends to serve one score, so give up in turn the one that each score uses.
+    uses = np.linalg.norm(params.mixing, axis=1) / steps
+    n_tried = 1 if n_sources == 1 else 4 if n_scores <= _FEW_SCORES else 2
     starts = []
-    for mode in modes:
-        for source in range(n_sources)[-2:]:
-            mixing = params.mixing.copy()
-            mixing[:, source] = 2 * mode
-            starts.append(replace(params, mixing=mixing))
+    for mode in modes[:: -1 if n_scores <= _FEW_SCORES else -2]:
+        for score in np.argsort(-uses)[:n_tried]:
+            kept = (
+                params.mixing @ null_space(params.mixing[[score]])[:, : n_sources - 1]
+            )
+            starts.append(replace(params, mixing=np.column_stack([kept, 2 * mode])))
     return starts

@@ -78,7 +78,7 @@ def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -
         if not active.size:
             break
         spacing = grid[:, 1] - grid[:, 0]
-        margin = spacing * np.where(open_ends, 4, 1)
+        margin = spacing * np.where(open_ends, 16, 1)
         low, high = grid[everyone, first] - margin[0], grid[everyone, last] + margin[1]
         grid[active] = low[active, None] + (high - low)[active, None] * steps
         costs[active] = cost_at(active, grid[active])
@@ -90,7 +90,8 @@ def _parabolic_support(probes: Array, costs: Array, drop: float) -> Array:
     spacing = probes[:, 1] - probes[:, 0]
     curvature = np.maximum(costs @ [1, -2, 1] / spacing**2, 1.0)
     centre = probes[:, 1] - costs @ [-1, 0, 1] / (2 * spacing * curvature)
-    reach = 1.4 * np.sqrt(2 * drop / curvature)
+    # However sharp the parabola, its vertex is only a guess.
+    reach = np.maximum(1.4 * np.sqrt(2 * drop / curvature), spacing / 5)
     return centre.clip(-4, 4) + np.outer([-1, 1], reach)
 
 
