@@ -50,7 +50,7 @@ def test_calvarias_coded_landmarks_as_gaps_leave_the_population_where_it_was(dat
 
 @pytest.fixture(scope="module")
 def shapes():
-    space, table = KendallShapeSpace(7, 3), visit_table(16)
+    space, table = ProcrustesShapeSpace(7, 3), visit_table(16)
     return Model(space, covariates=["dose"]), table, cohort_points(space, table)
 
 
@@ -60,7 +60,7 @@ def test_filling_follows_each_visits_pose_and_unit_in_any_chunks(shapes, monkeyp
     best = model.fit(table, y).impute(table, given)
     filled = model.fit(table, given).impute(table, given)
     assert np.linalg.norm(filled - y) < 1.25 * np.linalg.norm(best - y)
-    monkeypatch.setattr(chunks, "CHUNK_SIZE", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_SIZE", 1500)
     moved = np.where(np.isnan(given), np.nan, repose(y))
     assert_allclose(
         model.fit(table, moved).impute(table, moved), repose(filled), atol=2e-3

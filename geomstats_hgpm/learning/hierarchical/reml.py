@@ -246,7 +246,7 @@ def restricted_likelihood_estimate(
 
     entries, is_stationary = first[is_free], True
     if len(entries):
-        options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": MAX_ITER, "maxcor": 30}
+        options = {"ftol": 1e-15, "gtol": 1e-7, "maxiter": MAX_ITER, "maxcor": 30}
         # SciPy and NumPy each bring BLAS threads, which here would wait on each other.
         with _thread_pools().limit(limits=1, user_api="blas"):
             best = minimize(
