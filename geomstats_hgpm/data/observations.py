@@ -63,6 +63,17 @@ class Observations:
         filled = replace(filled, sizes=sizes)
         return _learn_alignment(filled, np.ones(len(self))) if realign else filled
 
+    def as_given(self) -> Array:
+        """Return all the points in their own poses and units, with their gaps filled.
+
+        A shape that cannot be aligned keeps its gaps.
+        """
+        points = Rows(self.array, np.arange(len(self))).read().copy()
+        if self.gaps is not None:
+            is_lost = ~self.gaps.is_usable
+            points[self.gaps.rows[is_lost]] = self.gaps.points[is_lost]
+        return points
+
     def loader(self, rows: Array) -> Callable[[], Array]:
         """Return a call that reads these rows, which is light to send to a worker."""
         sizes = None if self.sizes is None else self.sizes[rows]

@@ -165,7 +165,15 @@ class CohortModel(BaseEstimator, abc.ABC, Generic[Fit]):
     def _observe(
         self, y: Any, describe: Callable[[int], str], n_rows: int
     ) -> Observations:
-        return observe(geometry_of(self.space), y, describe, None, n_rows, self.n_jobs)
+        return observe(
+            geometry_of(self.space),
+            y,
+            describe,
+            None,
+            n_rows,
+            self.n_jobs,
+            takes_gaps=True,
+        )
 
     def _read_table(self, X: pd.DataFrame) -> tuple[Visits, pd.DataFrame]:
         visits, covariates = self.columns.read(X)

@@ -6,7 +6,12 @@ from geomstats.geometry.euclidean import Euclidean
 from numpy.testing import assert_allclose, assert_array_equal
 
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
-from geomstats_hgpm import KendallShapeSpace, LogisticSpace, ProcrustesShapeSpace
+from geomstats_hgpm import (
+    KendallShapeSpace,
+    LogisticSpace,
+    ProcrustesShapeSpace,
+    TimeShiftModel,
+)
 from geomstats_hgpm.data.screening import SuspectVisitWarning
 from geomstats_hgpm.numerics import chunks
 from tests.helpers import cohort_points, repose, visit_table
@@ -111,3 +116,31 @@ def test_scores_missing_in_one_group_do_not_weaken_its_effect(space):
     assert np.abs(model.impute(table, given) - y).max() < 0.45
     null = model.complete(model.read(table, given), without=["sex"]).observations.take()
     assert null[is_male, 0].mean() < y[is_male, 0].mean() - 0.02
+
+
+def test_the_time_shift_model_takes_the_same_gaps(data_dir):
+    table, y = rats(data_dir)
+    given, space = with_gaps(y), ProcrustesShapeSpace(8, 2)
+    whole, model = (TimeShiftModel(space).fit(table, each) for each in (y, given))
+    apart = [each.distances(table, y, "population") for each in (whole, model)]
+    assert_allclose(*apart, atol=0.002)
+    assert_allclose(
+        apart[0],
+        space.metric.dist(whole.predict(table, "population"), space.align(y)),
+        atol=1e-6,
+    )
+    assert model.score(table, given) == pytest.approx(whole.score(table, y), abs=0.01)
+    assert np.all(model.distances(table, given) < model.distances(table, y) + 1e-4)
+    error = np.linalg.norm(model.impute(table, given) - y)
+    assert error < 0.8 * np.linalg.norm(thin_plate_splines(given, y) - y)
+
+
+def test_the_time_shift_model_fills_scores_from_the_subjects_curve():
+    table, rng = visit_table(20), np.random.default_rng(0)
+    stage = ((table["time"] - table["dose"]) * np.exp(0.2 * table["age"])).to_numpy()
+    y = np.outer(stage, [1, 2]) + 0.02 * rng.normal(size=(100, 2))
+    given = with_gaps(y)
+    model = TimeShiftModel(Euclidean(2), n_sources=0).fit(table, given)
+    assert_allclose(model.impute(table, given), y, atol=0.12)
+    errors = np.nan_to_num(given - model.predict(table))
+    assert_allclose(model.distances(table, given), np.linalg.norm(errors, axis=1))

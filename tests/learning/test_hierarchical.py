@@ -22,6 +22,7 @@ from geomstats_hgpm import (
     ProcrustesShapeSpace,
 )
 from geomstats_hgpm import HierarchicalGeodesicPolynomialModel as Model
+from geomstats_hgpm.data.screening import SuspectVisitWarning
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from tests.helpers import (
     SPACES,
@@ -461,8 +462,12 @@ def test_the_columns_of_y_are_matched_by_name():
 def test_a_missing_score_of_a_nullable_column_is_named():
     y = pd.DataFrame(POINTS, dtype="Float64").mask(TABLE["time"] == 0)
     for space, values in ((Euclidean(3), y), (Euclidean(1), y[0])):
-        with pytest.raises(ValueError, match="subject 's0' at time 0 "):
-            Model(space).fit(TABLE, values)
+        with pytest.warns(SuspectVisitWarning, match="subject 's0' at time 0 "):
+            model = Model(space).fit(TABLE, values)
+        assert (
+            model.excluded_["row"].tolist()
+            == np.flatnonzero(TABLE["time"] == 0).tolist()
+        )
 
 
 @pytest.mark.parametrize("seed", range(6))

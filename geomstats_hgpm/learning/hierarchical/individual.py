@@ -11,7 +11,6 @@ from geomstats_hgpm._checks import check_confidence
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.observations import check_row_order
-from geomstats_hgpm.data.rows import Rows
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.screening import SuspectVisitWarning
 from geomstats_hgpm.learning.calibration import Forecast
@@ -78,13 +77,10 @@ class IndividualQuestions(CohortModel[HierarchicalFit]):
         """
         sample = self._read_every_row(X, y)
         seen = sample.observations
-        points = Rows(seen.array, np.arange(len(seen))).read().copy()
-        if seen.gaps is not None and seen.is_unusable.any():
-            lost = seen.gaps.rows[~seen.gaps.is_usable]
-            if not seen.geometry.takes_raw_shapes:
-                points[lost] = self.predict(X.iloc[lost])
-                return points
-            points[lost] = seen.gaps.points[~seen.gaps.is_usable]
+        points, lost = seen.as_given(), np.flatnonzero(seen.is_unusable)
+        if len(lost) and not seen.geometry.takes_raw_shapes:
+            points[lost] = self.predict(X.iloc[lost])
+        elif len(lost):
             warnings.warn(
                 "Some visits have too few landmarks to be aligned, and stay unfilled: "
                 f"{enumerate_some(map(sample.visits.describe, lost))}.",

@@ -10,7 +10,7 @@ each ``g_p`` is a polynomial in ``η`` at ``β_0``, transported to ``f(η)``.
 
 import copy
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +21,10 @@ from geomstats.geometry.manifold import Manifold
 from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.data.columns import SIZE, Columns
-from geomstats_hgpm.data.observations import Observations, observe
 from geomstats_hgpm.data.sample import Sample
 from geomstats_hgpm.data.subjects import as_names
 from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.interactions import read_interactions
-from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.hierarchical.design import CohortDesign
 from geomstats_hgpm.learning.hierarchical.fit import HierarchicalFit
 from geomstats_hgpm.learning.hierarchical.imputation import fill_gaps
@@ -210,14 +208,6 @@ class HierarchicalGeodesicPolynomialModel(HierarchicalResults, IndividualQuestio
             self.covariate_visit,
             tuple(as_names(self.visit_covariates)),
             self.cluster,
-        )
-
-    def _observe(
-        self, y: Any, describe: Callable[[int], str], n_rows: int
-    ) -> Observations:
-        geometry = geometry_of(self.space)
-        return observe(
-            geometry, y, describe, None, n_rows, self.n_jobs, takes_gaps=True
         )
 
     def _check_design(self, visits: Visits, covariates: pd.DataFrame) -> None:
