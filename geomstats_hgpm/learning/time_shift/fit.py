@@ -275,6 +275,8 @@ class TimeShiftFit(CohortFit):
 
     def personalize(self, sample: Sample) -> "TimeShiftFit":
         """Add the posteriors of a sample's subjects."""
+        if gaps := sample.observations.gaps:
+            sample = self._filled(sample, gaps.rows)
         panel = panel_of(sample, self.design, self.params.structure.hazard)
         panel, posterior, converged = self.population.infer(sample, panel, self.search)
         if not converged:
@@ -284,6 +286,18 @@ class TimeShiftFit(CohortFit):
             )
         new = SubjectPosteriors(sample.visits.labels, panel, posterior)
         return replace(self, subjects=self.subjects.updated(new))
+
+    def _filled(self, sample: Sample, rows: Array) -> Sample:
+        """Move missing landmarks from the reference's places to the subjects' own."""
+        seen, visits = sample.observations, sample.visits
+        rough = self.personalize(replace(sample, observations=replace(seen, gaps=None)))
+        subjects, is_new = (
+            rough.subjects.named(visits.labels),
+            np.zeros(len(rows), bool),
+        )
+        queries = Queries(subjects, visits.codes[rows], visits.times[rows], is_new)
+        seen = seen.filled(predictive.predict(self.population, queries))
+        return replace(sample, observations=seen)
 
     def without_subjects(self) -> "TimeShiftFit":
         """Return the population, with the calibration that its cohort gave."""

@@ -30,12 +30,12 @@ from geomstats_hgpm.data.visits import Visits
 from geomstats_hgpm.design.covariates import CovariateDesign
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.learning.calibration import Forecast
-from geomstats_hgpm.learning.cohort_model import CohortModel
 from geomstats_hgpm.learning.time_shift import forecasts, predictive
 from geomstats_hgpm.learning.time_shift.assessment import assess
 from geomstats_hgpm.learning.time_shift.attributes import TimeShiftResults
 from geomstats_hgpm.learning.time_shift.checks import check_design, warn_of_stop
 from geomstats_hgpm.learning.time_shift.classes import learn_classes
+from geomstats_hgpm.learning.time_shift.comparisons import Comparisons
 from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.estimates import tail_probabilities
 from geomstats_hgpm.learning.time_shift.event_results import EventResults
@@ -75,7 +75,7 @@ from geomstats_hgpm.summary import Summary
 
 
 @saved_as("TimeShiftModel")
-class TimeShiftModel(TimeShiftResults, CohortModel[TimeShiftFit], EventResults):
+class TimeShiftModel(TimeShiftResults, Comparisons, EventResults):
     """Subjects who follow one trajectory, each with their own onset and pace.
 
     The fit is by deterministic maximum marginal likelihood.
