@@ -20,7 +20,7 @@ from geomstats_hgpm.design.time import TimeDesign
 from geomstats_hgpm.io import load_model, save_model
 from geomstats_hgpm.learning.time_shift.curves import learn_curve
 from geomstats_hgpm.learning.time_shift.likelihood import expand
-from geomstats_hgpm.learning.time_shift.start import moment_start
+from geomstats_hgpm.learning.time_shift.start import moment_start, restated
 
 TABLE, SCORES = simulate_growth(40)
 
@@ -145,11 +145,11 @@ def test_derivatives_of_a_spline_with_every_effect_equal_finite_differences(plat
         fit.params.structure, curve=curve, terms=("x",), n_sources=1, correlated=True
     )
     params, panel, levels = (
-        moment_start(chart, panel, structure),
+        restated(fit.params, moment_start(chart, panel, structure), panel),
         panel.take(np.arange(2)),
         np.full(2, 2),
     )
-    point = params.flatten() + rng.normal(0, 0.02, params.flatten().size)
+    point = params.flatten() + rng.normal(0, 0.005, params.flatten().size)
     here = expand(chart, params.unflatten(point), panel, levels)
     scale = np.sqrt(np.abs(np.diag(here.hessian)) + 1)
     step = rng.standard_normal(len(point)) / scale
@@ -161,7 +161,7 @@ def test_derivatives_of_a_spline_with_every_effect_equal_finite_differences(plat
         here.gradient @ step, abs=0.03
     )
     change = (ahead.gradient - behind.gradient) / 2e-2
-    assert np.allclose(change / scale, here.hessian @ step / scale, atol=0.15)
+    assert np.abs((change - here.hessian @ step) / scale).max() < 0.15
 
 
 @pytest.mark.parametrize("level", ["subject", "population"])
