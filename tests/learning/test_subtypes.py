@@ -44,7 +44,7 @@ def test_bic_chooses_and_the_likelihood_ratio_is_refused(fits):
 
 
 def test_a_class_that_the_data_do_not_hold_is_named():
-    model = FAMILIES["gaussian"].model(n_classes=2, stable_class=True)
+    model = FAMILIES["gaussian"].model(n_classes=2, stable_class=True, tol=0.01)
     model.fit(*FAMILIES["gaussian"].simulate(30, 0))
     assert model.empty_classes_ == (2,)
     assert "Class 2 is empty" in str(model.summary())

@@ -36,10 +36,13 @@ class Classification:
         The subjects whose most probable class each is.
     entropy : float
         One less the mean entropy of their chances, as a share of its greatest value.
+    empty : tuple of int
+        The classes that are nobody's most probable, or whose chances sum to less than one.
     """
 
     counts: Array
     entropy: float
+    empty: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, posterior: Posterior, is_seen: Array) -> "Classification":
@@ -47,14 +50,9 @@ class Classification:
         chances = probabilities_of(posterior)[is_seen]
         count = chances.shape[1]
         doubt = entr(chances).sum(axis=1).mean() / np.log(max(count, 2))
-        return cls(
-            np.bincount(chances.argmax(axis=1), minlength=count), float(1 - doubt)
-        )
-
-    @property
-    def empty(self) -> tuple[int, ...]:
-        """The numbers of the classes that are nobody's most probable one."""
-        return tuple((1 + np.flatnonzero(self.counts == 0)).tolist())
+        counts = np.bincount(chances.argmax(axis=1), minlength=count)
+        empty = 1 + np.flatnonzero(np.minimum(counts, chances.sum(axis=0)) < 1)
+        return cls(counts, float(1 - doubt), tuple(empty.tolist()))
 
 
 def typical_effects(params: Parameters, number: int, count: int) -> Effects:
