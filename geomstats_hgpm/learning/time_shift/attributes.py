@@ -92,7 +92,7 @@ class TimeShiftResults:
 
     @property
     def empty_classes_(self) -> tuple[int, ...]:
-        """The classes that are no fitted subject's most probable one."""
+        """The classes that hold less than one of the fitted subjects."""
         return self.fit_.classified.empty
 
     @property

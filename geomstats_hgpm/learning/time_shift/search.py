@@ -96,7 +96,7 @@ class _Searcher:
         tol = _TOL
         if domain.start.noise.is_discrete.any():
             # The posteriors are lopsided, and smaller gains are the rough rule's errors.
-            tol += _DISCRETE_ERROR * panel.n_subjects
+            tol, steps = tol + _DISCRETE_ERROR * panel.n_subjects, steps // 2
         for start in starts:
             params, ascent = Objective(self.chart, panel, domain).climb(
                 start, ROUGH, tol, steps

@@ -147,7 +147,7 @@ def _notes(fit: TimeShiftFit) -> tuple[str, ...]:
             )
     for number in fit.classified.empty:
         said.append(
-            f"Class {number} is empty: it is no subject's most probable class. Its "
+            f"Class {number} is empty: it holds less than one subject, so its "
             "estimates mean little. Try fewer classes."
         )
     if not fit.params.noise.is_density:
