@@ -118,6 +118,23 @@ def test_scores_missing_in_one_group_do_not_weaken_its_effect(space):
     assert null[is_male, 0].mean() < y[is_male, 0].mean() - 0.02
 
 
+def test_the_time_shift_model_takes_the_same_gaps(data_dir):
+    table, y = rats(data_dir)
+    given, space = with_gaps(y), ProcrustesShapeSpace(8, 2)
+    whole, model = (TimeShiftModel(space).fit(table, each) for each in (y, given))
+    apart = [each.distances(table, y, "population") for each in (whole, model)]
+    assert_allclose(*apart, atol=0.002)
+    assert_allclose(
+        apart[0],
+        space.metric.dist(whole.predict(table, "population"), space.align(y)),
+        atol=1e-6,
+    )
+    assert model.score(table, given) == pytest.approx(whole.score(table, y), abs=0.01)
+    assert np.all(model.distances(table, given) < model.distances(table, y) + 1e-4)
+    error = np.linalg.norm(model.impute(table, given) - y)
+    assert error < 0.8 * np.linalg.norm(thin_plate_splines(given, y) - y)
+
+
 def test_the_time_shift_model_fills_scores_from_the_subjects_curve():
     table, rng = visit_table(20), np.random.default_rng(0)
     stage = ((table["time"] - table["dose"]) * np.exp(0.2 * table["age"])).to_numpy()

@@ -175,7 +175,9 @@ class _OnManifold(abc.ABC):
         self, y: ArrayLike, describe: Callable[[int], str], n_rows: int
     ) -> Observations:
         """Check later points, and align them as the fitted ones were."""
-        return observe(self.geometry, y, describe, self.reference, n_rows)
+        return observe(
+            self.geometry, y, describe, self.reference, n_rows, takes_gaps=True
+        )
 
     def infer(
         self, sample: Sample, panel: Panel, search: Search
