@@ -43,6 +43,11 @@ class TimeShiftTests:
         cls, model: TimeShiftModel, X: pd.DataFrame, y: ArrayLike
     ) -> "TimeShiftTests":
         """Fit a clone."""
+        if model.n_classes != 1:
+            raise ValueError(
+                "A test needs one population of subjects, but the model has "
+                f"n_classes={model.n_classes!r}. Test the covariate with n_classes=1."
+            )
         model = clone(model).fit(X, y)
         with warnings.catch_warnings():
             # The fit has warned of these visits.

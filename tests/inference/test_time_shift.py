@@ -89,3 +89,9 @@ def test_a_delay_is_found_on_a_curved_space():
 def test_what_cannot_be_tested_is_a_clear_error(term, message):
     with pytest.raises(ValueError, match=message):
         permutation_test(MODEL, TABLE, scores(0), term)
+
+
+def test_latent_classes_are_refused():
+    model = TimeShiftModel(LogisticSpace(), covariates=["dose"], n_classes=2)
+    with pytest.raises(ValueError, match="n_classes=1"):
+        permutation_test(model, TABLE, scores(0), "dose")
