@@ -46,6 +46,7 @@ _MAX_STEPS = 25
 _MAX_RESTARTS = 3
 _TOL = 0.05
 _DISCRETE_ERROR = 0.004
+_SATURATED = 8.0
 # Of maxima that tie to within this many nats, one with t0 among the visits is preferred.
 _REMOTE_COST = 0.25
 _TIMING = [PACE, SHIFT]
@@ -96,7 +97,7 @@ class _Searcher:
         tol = _TOL
         if domain.start.noise.is_discrete.any():
             # The posteriors are lopsided, and smaller gains are the rough rule's errors.
-            tol, steps = tol + _DISCRETE_ERROR * panel.n_subjects, steps // 2
+            tol += _DISCRETE_ERROR * panel.n_subjects
         for start in starts:
             params, ascent = Objective(self.chart, panel, domain).climb(
                 start, ROUGH, tol, steps
@@ -198,6 +199,10 @@ class _Searcher:
         if not params.curve.is_geodesic or self.search.fixed_position:
             return [*starts, revived]
         delays = domain.origin - params.t0 + self.panel.times.std() * _STAGES
+        if params.noise.is_discrete.all():
+            # Further along the curve only one value is possible, and no gradient is left.
+            log_odds = np.abs(params.rate / params.noise.std).min() * np.abs(delays)
+            delays = delays[log_odds < _SATURATED]
         return starts + [slid(revived, delay) for delay in delays]
 
     def _is_stage_vague(self, best: _Maximum) -> bool:
