@@ -17,6 +17,7 @@ from geomstats_hgpm import TimeShiftModel
 from geomstats_hgpm.datasets import fetch_liver
 
 LANDMARKS, HORIZON = (1, 3, 5), 3
+JUDGED = ["left", "dies", "survival", "bilirubin"]
 
 
 def kaplan_meier(rows):
@@ -27,17 +28,23 @@ def kaplan_meier(rows):
     return share, share * np.sqrt(np.sum(deaths / at_risk / (at_risk - deaths)))
 
 
-def concordance(rows, risk):
-    """Return Harrell's C, over the deaths within the horizon."""
-    left, risk = rows.left.to_numpy(), risk.to_numpy()
+def concordances(rows):
+    """Return Harrell's C of the forecast and of bilirubin, and their difference's error."""
+    left, risks = rows.left.to_numpy(), np.array([-rows.survival, rows.bilirubin])
     is_pair = rows.dies.to_numpy()[:, None] & (left[:, None] < left)
-    return (np.sign(risk[:, None] - risk)[is_pair].mean() + 1) / 2
+    agrees = (np.sign(risks[..., None] - risks[:, None]) + 1) / 2 * is_pair
+    found = agrees.sum(axis=(1, 2)) / is_pair.sum()
+    excess = agrees[0] - agrees[1] - (found[0] - found[1]) * is_pair
+    return *found, np.linalg.norm(
+        excess.sum(axis=0) + excess.sum(axis=1)
+    ) / is_pair.sum()
 
 
 def held_out(model, X):
-    parts = []
+    parts, start = [], None
     for train, test in GroupKFold(5).split(X, groups=X.subject):
-        fitted = clone(model).fit(X.iloc[train], X.bilirubin.iloc[train])
+        fitted = clone(model).fit(X.iloc[train], X.bilirubin.iloc[train], start)
+        start = fitted
         for landmark in LANDMARKS:
             history = X.iloc[test].query(f"time <= {landmark} < years")
             alive = history.assign(years=landmark, died=False)
@@ -50,15 +57,16 @@ def held_out(model, X):
 
 
 def judge(rows):
-    share, error = kaplan_meier(rows)
+    (share, error), (own, rival, doubt) = kaplan_meier(rows), concordances(rows)
     return pd.Series(
         {
             "patients": len(rows),
             "forecast": rows.survival.mean(),
             "Kaplan-Meier": share,
             "its error": error,
-            "C": concordance(rows, -rows.survival),
-            "C of last bilirubin": concordance(rows, rows.bilirubin),
+            "C": own,
+            "C of last bilirubin": rival,
+            "error of the difference": doubt,
         }
     )
 
@@ -71,9 +79,14 @@ if __name__ == "__main__":
     model = TimeShiftModel(Euclidean(1), event=("years", "died"))
     seconds = timeit.repeat(lambda: model.fit(X, X.bilirubin), number=1, repeat=3)
     print(model.estimates_.round(3), f"\nThe fit took {np.median(seconds):.2f} s.")
-    rows = held_out(model, X)
-    for groups in rows.landmark, pd.qcut(rows.survival, 5):
-        found = {
-            name: judge(part) for name, part in rows.groupby(groups, observed=True)
-        }
-        print(pd.DataFrame(found).T.round(3).to_string())
+    with_age = clone(model).set_params(covariates=["age"], acts_on={"age": "hazard"})
+    for name, each in {"Bilirubin alone": model, "With age": with_age}.items():
+        rows = held_out(each, X)
+        print(f"\n{name}")
+        for groups in rows.landmark, pd.cut(rows.survival, [0, 0.5, 0.75, 0.9, 1]):
+            print(
+                rows.groupby(groups, observed=True)[JUDGED]
+                .apply(judge)
+                .round(3)
+                .to_string()
+            )
