@@ -13,7 +13,7 @@ from geomstats.geometry.euclidean import Euclidean
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
-from geomstats_hgpm import TimeShiftModel
+from geomstats_hgpm import LogisticSpace, TimeShiftModel
 from geomstats_hgpm.datasets import fetch_liver
 
 LANDMARKS, HORIZON = (1, 3, 5), 3
@@ -80,7 +80,15 @@ if __name__ == "__main__":
     seconds = timeit.repeat(lambda: model.fit(X, X.bilirubin), number=1, repeat=3)
     print(model.estimates_.round(3), f"\nThe fit took {np.median(seconds):.2f} s.")
     with_age = clone(model).set_params(covariates=["age"], acts_on={"age": "hazard"})
-    for name, each in {"Bilirubin alone": model, "With age": with_age}.items():
+    bounded = clone(with_age).set_params(
+        space=LogisticSpace(low=np.log(0.2), high=np.log(55))
+    )
+    models = {
+        "Lines": model,
+        "Lines, with age": with_age,
+        "Logistic, with age": bounded,
+    }
+    for name, each in models.items():
         rows = held_out(each, X)
         print(f"\n{name}")
         for groups in rows.landmark, pd.cut(rows.survival, [0, 0.5, 0.75, 0.9, 1]):

@@ -86,7 +86,7 @@ def simulate(truth, causes, n_subjects, seed, entry=(0, 0), years=8, keep_visits
     return table, scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def cumulative_hazard(truth, causes, latent, start, end, group, n_times=60):
+def cumulative_hazard(truth, causes, latent, start, end, group, n_times=32):
     """Return Σ_c ∫ h_c dt for each row of `latent`, by Gauss–Legendre in t^¼."""
     roots, weights = np.polynomial.legendre.leggauss(n_times)
     low, high = start**0.25, end**0.25

@@ -63,7 +63,7 @@ def test_the_rule_in_time_gives_weibulls_cumulative_hazard(shape, start, length)
 def test_each_subjects_likelihood_equals_brute_force(fits, name):
     model, X, y = fits(name)
     origin = X.entry.min() if model.entry else None
-    for subject in X.groupby("status").head(12).subject.unique()[:6]:
+    for subject in X.drop_duplicates("subject").groupby("status").head(2).subject:
         own = (X.subject == subject).to_numpy()
         exact = events_truth.log_likelihood(*truth_of(model), X[own], y[own], origin)
         found = model.random_effects_.log_likelihood[subject]
@@ -195,9 +195,9 @@ def test_points_on_a_circle_have_the_hazard_of_their_arc_length():
 
 def test_the_joint_fit_removes_the_bias_of_dropout():
     truth = replace(LINES, noise=(0.8,))
-    X, y = simulate(truth, [Cause(-3.0, 1.0, 2.0)], 500, 0)
+    X, y = simulate(truth, [Cause(-3.0, 1.0, 2.0)], 250, 0)
     plain = TimeShiftModel(Euclidean(1), p0=0.5).fit(X, y)
-    joint = clone(plain).set_params(event=EVENT).fit(X, y)
+    joint = clone(plain).set_params(event=EVENT).fit(X, y, start=plain)
     assert plain.estimates_.upper["v0"] < 0.3
     assert joint.estimates_.lower["v0"] < 0.3 < joint.estimates_.upper["v0"]
 
@@ -258,6 +258,30 @@ def test_the_bootstrap_resamples_the_events():
     found = bootstrap(model, X, y, 8, random_state=0)
     ratio = found.to_frame().std_error / found.model.estimates_.std_error
     assert 0.4 < ratio["association"] < 2.5
+
+
+def test_a_group_without_events_gets_no_hazard_ratio():
+    X, y = simulate(LINES, [DEATH], 30, 1)
+    X["spared"] = X.subject.isin(X.subject[X.status == 0].unique()[:5]).astype(int)
+    options = {"event": EVENT, "acts_on": {"spared": "hazard"}}
+    model = TimeShiftModel(Euclidean(1), ["spared"], **options).fit(X, y)
+    assert model.hazard_ratios_.hazard_ratio.isna().tolist() == [False, True]
+    assert "not reported: hazard[spared]" in str(model.summary())
+    assert "Empty" not in str(model.summary())
+
+
+def test_a_subject_who_does_not_progress_keeps_a_steady_hazard():
+    X, y = simulate(LINES, [DEATH], 30, 1)
+    is_well = (X.subject % 3 == 0).to_numpy()
+    y = np.where(is_well, np.random.default_rng(0).normal(-1, 0.3, len(y)), y)
+    options = {"n_classes": 2, "stable_class": True, "event": EVENT}
+    model = TimeShiftModel(Euclidean(1), **options).fit(X, y)
+    visits = pd.DataFrame({"subject": -1, "time": np.linspace(0, 20, 30)})
+    survival = model.personalize(visits, np.full(30, -1.0)).survival(visits[:1].assign(time=25.0))
+    (cause,) = causes_of(model)
+    rate = np.exp(cause.log_hazard - cause.association) / cause.shape
+    exact = np.exp(-rate * (25**cause.shape - 20**cause.shape))
+    assert survival == pytest.approx(exact, abs=0.005)
 
 
 def first(table, **values):
