@@ -277,7 +277,9 @@ def test_a_subject_who_does_not_progress_keeps_a_steady_hazard():
     options = {"n_classes": 2, "stable_class": True, "event": EVENT}
     model = TimeShiftModel(Euclidean(1), **options).fit(X, y)
     visits = pd.DataFrame({"subject": -1, "time": np.linspace(0, 20, 30)})
-    survival = model.personalize(visits, np.full(30, -1.0)).survival(visits[:1].assign(time=25.0))
+    survival = model.personalize(visits, np.full(30, -1.0)).survival(
+        visits[:1].assign(time=25.0)
+    )
     (cause,) = causes_of(model)
     rate = np.exp(cause.log_hazard - cause.association) / cause.shape
     exact = np.exp(-rate * (25**cause.shape - 20**cause.shape))

@@ -21,7 +21,7 @@ def summarize(fit: TimeShiftFit, confidence: float) -> Summary:
             columns="pvalue"
         )
     }
-    if fit.design.names:
+    if any(fit.params.structure.labels["covariate_effects"].flat):
         tables["Effect of one more unit of each covariate"] = _effects(fit, estimates)
     if hazard := fit.params.structure.hazard:
         tables["Hazard ratios"] = hazard_ratios(fit.params.structure, estimates)
