@@ -96,8 +96,8 @@ def supported_span(
         1
     ]
     counts = np.bincount(windows)
-    means = np.column_stack([np.bincount(windows, each) for each in departures.T])
-    means = means / counts[:, None]
+    sums = np.column_stack([np.bincount(windows, each) for each in departures.T])
+    means = sums / counts[:, None]
     squares = np.bincount(windows, np.sum((departures - means[windows]) ** 2, axis=1))
     variances = noise + np.maximum(squares / counts, squares.sum() / len(times))
     pairs = pd.unique(subjects * len(counts) + windows)
