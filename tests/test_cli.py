@@ -34,7 +34,8 @@ QUICK = "--n-permutations 19 --n-resamples 19 --n-folds 2 --n-times 3"
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # Figures are still laid out; tests/visualization holds their files.
+    # Figures are still plotted; tests/visualization renders them.
+    monkeypatch.setattr(Figure, "get_tightbbox", lambda figure: figure.bbox_inches)
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
 
     def run(line, status=0):
@@ -333,6 +334,22 @@ def test_a_new_shape_is_judged_filled_in_and_forecast(run):
     forecast = pd.read_csv("next/predictions.csv")
     assert forecast["time"][0] == pytest.approx(2003, abs=0.01)
     assert 0.02 < forecast["radius"][0] < 0.08
+
+
+def test_a_class_that_does_not_decline_is_found(run):
+    rng = np.random.default_rng(0)
+    subject, age = np.arange(80) // 5, 66.0 + np.arange(80) % 5 * 2
+    onset = rng.normal(70, 1, 16)[subject]
+    mean = np.where(subject < 12, 30 / (1 + np.exp(0.5 * (age - onset))), 28)
+    table = pd.DataFrame({"ID": subject, "time": age, "y": rng.normal(mean, 0.5)})
+    table.to_csv("t.csv", index=False)
+    run("time-shift t.csv --high 30 --p0 15 --n-classes 2 --stable-class --out fit")
+    classes = pd.read_csv("fit/tables/subjects.csv")["likeliest_class"]
+    assert classes.tolist() == [1] * 12 + [2] * 4
+    assert re.search(
+        r"Class 2 holds 25%: y stays at 2[78]",
+        Path("fit/report.html").read_text("utf-8"),
+    )
 
 
 def test_numbers_can_be_categories(run, scores):

@@ -330,6 +330,8 @@ def _add_time_shift(parser: _Parser) -> None:
             metavar="SCORE",
             help=f"the {limit} at which scores are censored, for all or for each",
         )
+    add("--n-classes", type=_count, metavar="N", help="of subjects (default: 1)")
+    add("--stable-class", action="store_true", help="the last class does not progress")
     add(
         "--event",
         nargs=2,

@@ -211,6 +211,10 @@ def check_layout(page, width, media):
         left, right, top, bottom = ink(page, box)
         assert 0 < left < right < 0.99 and 0 < top < bottom < 0.99
         assert max(right - left, bottom - top) > 0.5
+    charts = page.eval_on_selector_all(
+        "#charts svg", "all => all.map(one => one.clientWidth)"
+    )
+    assert min(charts, default=width) > 0.4 * width
     if media == "print":
         assert page.locator("nav").is_hidden()
         ends = "all => all.map(one => one.getBoundingClientRect().right)"

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm import inference
+from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.hierarchical.model import (
     HierarchicalGeodesicPolynomialModel as Hierarchical,
 )
@@ -18,14 +19,15 @@ from geomstats_hgpm.visualization import diagnostics
 from geomstats_hgpm.visualization.profiles import TYPICAL, extrapolating, rows_at
 from geomstats_hgpm.visualization.results import sections
 from geomstats_hgpm.visualization.results.items import Report, Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome, Shapes
+from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Shapes
 from geomstats_hgpm.visualization.results.pictures import FULL_PAGE
 from geomstats_hgpm.visualization.results.significance import Tests, overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
-from geomstats_hgpm.visualization.results.units import counted, p_equals, titled
+from geomstats_hgpm.visualization.results.units import p_equals, titled
 from geomstats_hgpm.visualization.shapes import plot_covariate_grid
 
 _MOST_GRIDS = 3
+_MOST_NAMED = 4
 _MOST_HELD = 2**28
 
 
@@ -110,15 +112,24 @@ def _add_term(
             _shape_and_size(test),
         ]
     if (found := outcome.maps.get(term)) is not None:
-        count = int(np.sum(found.pvalues <= alpha))
-        total = counted(len(found.pvalues), outcome.site)
-        sentences += [f"It is clear at {count:,} of {total}."] * (count > 0)
+        sentences.append(_sites_in_words(outcome, found.pvalues <= alpha))
     sections.add_effect(section, outcome, names, test, *sentences)
     if draws is not None and term in study.values and len(study.times) > 1:
         with section.attempt(f"The bands of {term}"):
             _add_bands(section, outcome, draws, term)
     if found is not None:
         _add_map(section, outcome, term)
+
+
+def _sites_in_words(outcome: Outcome[Hierarchical], is_clear: Array) -> str:
+    if not is_clear.any():
+        return ""
+    names = np.array(outcome.site_names(len(is_clear)))[is_clear]
+    listed = f": {', '.join(names)}" * (len(names) <= _MOST_NAMED)
+    return (
+        f"Tested by {outcome.site}, it is clear at {len(names):,} of {len(is_clear):,}"
+        f"{listed}."
+    )
 
 
 def _map(outcome: Outcome[Hierarchical], term: Hashable) -> inference.LandmarkMap:
@@ -284,12 +295,14 @@ def _add_modes(section: Section, outcome: Outcome[Hierarchical]) -> None:
     study, model = outcome.study, outcome.study.model
     if (shares := model.mode_shares_).empty:
         return
-    section.finding(
-        "How subjects differ.",
-        f"Of the variation between subjects, {shares.iloc[0]:.0%} follows one pattern, "
-        "which is called mode 1.",
-        f"All {len(shares)} modes hold {shares.sum():.0%}." * (len(shares) > 1),
-    )
+    # Among scores on different scales, a share tells more of their units than of people.
+    if not isinstance(outcome, Scores):
+        section.finding(
+            "How subjects differ.",
+            f"Of the variation between subjects, {shares.iloc[0]:.0%} follows one "
+            "pattern, which is called mode 1.",
+            f"All {len(shares)} modes hold {shares.sum():.0%}." * (len(shares) > 1),
+        )
     section.items.append(sections.MODES)
     rows = rows_at(model, study.profiles[TYPICAL], study.times)
     for mode in shares.index[: sections.MOST_MODES]:

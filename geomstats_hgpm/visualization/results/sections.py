@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geomstats_hgpm._text import enumerate_some
+from geomstats_hgpm.data.columns import SIZE
 from geomstats_hgpm.data.screening.visits import REASONS
 from geomstats_hgpm.inference import PermutationResult
 from geomstats_hgpm.visualization import profiles
@@ -57,6 +58,8 @@ def population_section(
     sizeless = (
         "Size was removed from the shapes, so growth is in none of these results."
     )
+    if SIZE in fit.columns.visit_covariates:
+        sizeless = "Size was removed from the shapes, and counts only as a covariate."
     section.finding("The study.", f"{size}.", sizeless * is_sizeless)
     if len(times) > 1:
         usual = outcome.trajectories[profiles.TYPICAL]
@@ -268,8 +271,7 @@ def assemble(
         legend.append(
             "The files name no unit of length, so lengths are in their own units."
         )
-    if study.values:
-        usual = study.profiles[profiles.TYPICAL].items()
+    if usual := study.profiles[profiles.TYPICAL].items():
         listed = ", ".join(f"{name} = {show(value)}" for name, value in usual)
         legend.append(
             f"The typical subject has {listed}. Each effect is adjusted for the "
@@ -322,7 +324,7 @@ def _subjects(
             else ""
             for last, time in zip(follow_up["last"], follow_up["next"], strict=True)
         ],
-        "timeLabel": units.time_label,
+        "timeLabel": units.time_label if len(study.times) > 1 else None,
         "daysAYear": DAYS_A_YEAR if units.has_dates else None,
         "confidence": study.options.percent,
     }

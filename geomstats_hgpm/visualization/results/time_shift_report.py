@@ -21,6 +21,7 @@ from geomstats_hgpm.visualization.results.significance import overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
 from geomstats_hgpm.visualization.results.units import amount, titled, with_unit
 from geomstats_hgpm.visualization.scores import (
+    draw_curves,
     plot_random_effects,
     plot_scores,
     plot_velocity,
@@ -209,12 +210,13 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
     section, units = study.section("subjects", "The subjects"), study.units
     reach = ndtri(1 - study.options.alpha / 2)
     factor = np.exp(reach * model.log_acceleration_std_)
-    alike = " with the same covariates" * bool(study.values)
+    alike = " of one class" * (model.n_classes > 1)
+    alike += " with the same covariates" * bool(study.values)
     section.finding(
         "Early or late, fast or slow.",
-        f"Of subjects{alike}, {study.options.percent} are at most "
+        f"{study.options.percent} of subjects{alike} are at most "
         f"{units.duration(reach * model.time_shift_std_)} earlier or later than the "
-        f"average, and change {amount(1 / factor, 2)} to {amount(factor, 2)} times as fast.",
+        f"average, and change {amount(1 / factor)} to {amount(factor)} times as fast.",
     )
     draw = partial(
         section.picture,
@@ -238,6 +240,22 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
     effects = effects.assign(pace=np.exp(effects["log_acceleration"]))
     shown = effects[["n_visits", "time_shift", "time_shift_std", "pace"]]
     words, titles = _subjects_in_words(study), _timing_units(study)
+    if model.n_classes > 1:
+        chances = _add_classes(section, outcome)
+        shown = shown.assign(
+            likeliest_class=chances.idxmax(axis=1), chance=chances.max(axis=1)
+        )
+        if model.stable_class:
+            # One who does not change has no timing and no pace.
+            is_stable = shown["likeliest_class"] == model.n_classes
+            shown.loc[is_stable, ["time_shift", "time_shift_std", "pace"]] = np.nan
+            words[is_stable] = "Stable."
+        words += [
+            f" It is in class {likeliest}, with a chance of {chance:.0%}."
+            for likeliest, chance in zip(
+                shown["likeliest_class"], shown["chance"], strict=True
+            )
+        ]
     if "log_amplitude" in effects:
         shown = shown.assign(plateau=np.exp(effects["log_amplitude"]))
         words += shown["plateau"].map(
@@ -266,6 +284,40 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
             ]
     section.table("subjects", "Each subject's timing and pace.", shown, titles)
     return section, words
+
+
+def _add_classes(section: Section, outcome: Outcome[TimeShiftModel]) -> pd.DataFrame:
+    """Say and show how the classes differ, and return each subject's chances."""
+    study, model = outcome.study, outcome.study.model
+    shares, chances = model.classes_["share"], model.class_probabilities_
+    curves = {
+        f"Class {number}": outcome.placed(model.curve(study.times, subtype=number))
+        for number in chances
+    }
+    section.finding(
+        "Classes of subjects.",
+        *(
+            f"{label} holds {share:.0%}: {outcome.change_in_words(curve[0], curve[-1])}."
+            for (label, curve), share in zip(curves.items(), shares, strict=True)
+        ),
+    )
+    for place, name, unit in _quantities(outcome):
+        if place is not None:
+            own = {label: curve[:, place] for label, curve in curves.items()}
+            plot = partial(draw_curves, study.times, own)
+            section.picture(
+                f"classes_{name}",
+                f"Each class's {name}.",
+                plot,
+                ylabel=titled(name, unit),
+            )
+    caption = "Each subject's chance of being in each class."
+    section.table(
+        "class_probabilities",
+        caption,
+        chances.add_prefix("class_").rename_axis("subject"),
+    )
+    return chances
 
 
 def _timing_units(study: Study[TimeShiftModel]) -> dict[Hashable, str | None]:

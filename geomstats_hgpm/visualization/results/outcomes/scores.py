@@ -69,7 +69,11 @@ class Scores(Outcome):
     def change_in_words(self, start: Array, end: Array) -> str:
         """Say from what to what each score goes."""
         phrases = (
-            f"{name} {'falls' if last < first else 'rises'} from {amount(first)} to "
+            (
+                f"{name} stays at "
+                if amount(first) == amount(last)
+                else f"{name} {'falls' if last < first else 'rises'} from {amount(first)} to "
+            )
             + with_unit(last, unit)
             for name, unit, first, last in zip(
                 self.words, self.units, start, end, strict=True
@@ -178,6 +182,10 @@ class Scores(Outcome):
         ]
         table = outlook.follow_up(study)
         if not (table["next"] > table["last"]).any():
+            rows = np.intersect1d(ranking.index, self.comparable)
+            fitted = pd.DataFrame(self.fitted(rows), rows).reindex(ranking.index)
+            for each, own, step in zip(series, fitted.to_numpy().T, steps, strict=True):
+                each["expected"] = rounded(own, step)
             return {"series": series}
         n_times = int(np.clip(_MOST_CURVE_POINTS / (len(table) * n_scores), 4, 25))
         n_ahead = int(np.clip(_MOST_INTERVALS / (len(table) * n_scores), 2, 5))

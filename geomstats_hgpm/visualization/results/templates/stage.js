@@ -162,13 +162,13 @@ class Stage {
     } else {
       this.drawLandmarks(pen, content.origins && project(content.origins));
     }
-    const labelled = content.labelled ? range(this.names.length) : [];
-    for (const at of labelled.filter((each) => !content.marks?.includes(each))) this.label(pen, at, COLORS.seen);
+    this.labels = [];
     for (const at of content.marks ?? []) {
       const color = this.faces ? "#000000" : COLORS.wrong;
       this.circle(pen, this.pixels, at, 9, null, color, 2);
       this.label(pen, at, color, this.isHidden(at) ? " (behind)" : "");
     }
+    for (const at of content.labelled ? range(this.names.length).filter((each) => !content.marks?.includes(each)) : []) this.label(pen, at, COLORS.seen);
   }
 
   drawLandmarks(pen, origins) {
@@ -212,6 +212,9 @@ class Stage {
     const beside = x < canvas.width / 2 ? x - width - 11 * ratio : x + 11 * ratio;
     // A label stays in sight, even if its landmark is far outside the picture.
     const place = [Math.max(0, Math.min(beside, canvas.width - width)), Math.max(13 * ratio, Math.min(y, canvas.height - 3 * ratio)), width];
+    // The first label keeps its place. The pointer names any landmark that loses its own.
+    if (this.labels.some(([left, base, length]) => left < place[0] + width && place[0] < left + length && Math.abs(base - place[1]) < 13 * ratio)) return;
+    this.labels.push(place);
     pen.strokeText(text, ...place);
     pen.fillText(text, ...place);
   }

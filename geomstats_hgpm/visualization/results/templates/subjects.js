@@ -5,7 +5,7 @@ function startSubjects(subjects) {
   const chartWidth = (count) => Math.max(240, Math.min(find("charts").clientWidth, count > 1 ? 440 : 700));
   const asDate = (year) => new Date((year - 1970) * subjects.daysAYear * 864e5).toISOString().slice(0, 10);
   const restore = ({ factor, values }) => values.map((value) => (value === null ? NaN : factor * value));
-  const titled = (title, picture, ...more) => element("figure", {}, element("h4", {}, title), picture, ...more);
+  const titled = (title, picture, ...more) => element("figure", { style: `--width: ${picture.getAttribute("width")}px` }, element("h4", {}, title), picture, ...more);
   let code = codes[0];
 
   const visitsOf = () => range(codes.length).filter((visit) => codes[visit] === code);
@@ -18,7 +18,11 @@ function startSubjects(subjects) {
     const spread = (start, end, { length }) => range(length).map((at) => start + ((end - start) * at) / (length - 1));
     const x = own >= 0 && spread(first, next, subjects.series[0].population[own]);
     const seen = subjects.series.filter((series) => x || visits.some((visit) => series.observed[visit] !== null));
-    find("charts").replaceChildren(...seen.map(({ label, unit, observed, fitted, forecast: ahead, population, lower, upper }) => {
+    find("charts").replaceChildren(...seen.map(({ label, unit, observed, expected, fitted, forecast: ahead, population, lower, upper }) => {
+      if (!subjects.timeLabel) {
+        const inWords = (visit) => cellText(observed[visit]) + (expected ? `, where the fit has ${cellText(expected[visit])}` : "");
+        return element("p", {}, `${label}: ${visits.map(inWords).join("; ")}.`);
+      }
       const layers = [
         x && lower && { kind: "band", x: spread(latest, next, lower[own]), y: lower[own], upper: upper[own], color: COLORS.fit },
         x && { kind: "line", x, y: population[own], color: COLORS.faint, dashed: true },
