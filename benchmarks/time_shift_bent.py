@@ -109,13 +109,7 @@ def plateaus(options):
         (
             "Cows",
             cows,
-            TimeShiftModel(
-                LogisticSpace(1, 0, 1000),
-                amplitude=True,
-                degree=3,
-                time_basis="spline",
-                n_time_knots=4,
-            ),
+            TimeShiftModel(Euclidean(1), n_sources=1, degree=4, correlated=True),
         ),
     ]:
         print(f"{name}: noise {timed_fit(model, table, table.weight).noise_std_:.3f}")

@@ -27,10 +27,12 @@ def cohort(seed, ratio, n_patients=10, n_controls=50):
     return table.assign(group=is_patient), rng.normal(mean, truth.noise)
 
 
-def pvalues(table, scores):
+def pvalues(table, scores, start):
     """Return the p-values that a user reads."""
-    reduced = TimeShiftModel(LogisticSpace()).fit(table, scores)
-    full = TimeShiftModel(LogisticSpace(), ["group"]).fit(table, scores, start=reduced)
+    reduced = TimeShiftModel(LogisticSpace(), tol=0.01).fit(table, scores, start=start)
+    full = TimeShiftModel(LogisticSpace(), ["group"], tol=0.01).fit(
+        table, scores, start=reduced
+    )
     effects = full.summary().tables["Effect of one more unit of each covariate"]
     found = dict(zip(("onset", "pace"), effects.pvalue, strict=True))
     return found | {"ratio": full.likelihood_ratio_test(reduced).pvalue}
@@ -42,7 +44,10 @@ def main():
     parser.add_argument("--ratios", type=float, nargs="+", default=[0.5, 1.0, 2.0])
     options = parser.parse_args()
     for ratio in options.ratios:
-        found = [pvalues(*cohort(seed, ratio)) for seed in range(options.cohorts)]
+        start = TimeShiftModel(LogisticSpace()).fit(*cohort(0, ratio, 50, 250))
+        found = [
+            pvalues(*cohort(seed, ratio), start) for seed in range(options.cohorts)
+        ]
         rejected = (pd.DataFrame(found) < 0.05).mean().round(3).to_dict()
         print(f"SD ratio {ratio:g}: rejected at 5%: {rejected}", flush=True)
 

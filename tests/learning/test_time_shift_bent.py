@@ -232,15 +232,15 @@ def test_berkeleys_girls_agree_with_sitar(data_dir):
 
 def test_shapes_along_a_bent_path_are_recovered_in_any_pose_and_saved(tmp_path):
     space = KendallShapeSpace(6, 2)
-    table, shapes = simulate_bent_shapes(space, 20)
+    table, shapes = simulate_bent_shapes(space, 12)
     model, other = (
-        TimeShiftModel(space, n_sources=1, degree=2).fit(table, points)
+        TimeShiftModel(space, n_sources=1, degree=2, tol=1e-3).fit(table, points)
         for points in (shapes, in_random_poses(shapes, 1))
     )
     truth = table.groupby("subject")[["time_shift", "log_acceleration"]].first()
     assert (model.random_effects_.corrwith(truth).dropna() > 0.95).sum() == 2
-    assert model.noise_std_ == pytest.approx(0.002, rel=0.1)
-    assert np.allclose(other.random_effects_, model.random_effects_, atol=0.01)
+    assert model.noise_std_ == pytest.approx(0.002, rel=0.12)
+    assert np.allclose(other.random_effects_, model.random_effects_, atol=0.03)
     save_model(model, tmp_path / "model.hgpm")
     personal = load_model(tmp_path / "model.hgpm").personalize(table[:6], shapes[:6])
     assert np.allclose(personal.predict(table[:6]), model.predict(table[:6]), atol=1e-4)

@@ -11,10 +11,13 @@ from geomstats.geometry.matrices import Matrices
 from geomstats.geometry.spd_matrices import SPDMatrices
 from scipy.stats import lognorm
 
+from benchmarks.time_shift_maxima import cohort as cohort_of
 from benchmarks.time_shift_truth import Truth, simulate_points, simulate_scores
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.time_shift.curved import FermiCoordinates
+from geomstats_hgpm.learning.time_shift.fitting import fit_scores
+from geomstats_hgpm.learning.time_shift.start import moment_start
 
 TABLE, SCORES = simulate_scores(Truth(), 30)
 
@@ -87,20 +90,14 @@ def test_a_negative_likelihood_ratio_is_an_error(model):
         short.likelihood_ratio_test(fixed)
 
 
-def test_the_cows_free_fit_is_no_worse_than_one_with_p0_fixed(data_dir):
-    cows = pd.read_csv(data_dir / "scores" / "cow.csv")
-    # From the moments alone, these cows end 14 nats short.
-    cows = cows[
-        cows.subject.isin(
-            np.random.default_rng(33).choice(cows.subject.unique(), 107, False)
-        )
-    ]
-    free, fixed = (
-        TimeShiftModel(LogisticSpace(1, 0, 900), p0=p0).fit(cows, cows.weight)
-        for p0 in (None, 250)
-    )
-    assert free.log_likelihood_ > fixed.log_likelihood_ - 0.01
-    assert free.summary().facts["Scores"] == "weight"
+def test_the_search_leaves_the_false_maximum_of_some_cows(data_dir):
+    _, model, cows, weights = cohort_of(data_dir, 33)
+    fit = model.fit(cows, weights).fit_
+    chart, panel = fit.population.chart, fit.subjects.panel
+    start = moment_start(chart, panel, fit.params.structure)
+    nearest = fit_scores(chart, panel, start, fit.search)[1].log_likelihood.sum()
+    assert fit.log_likelihood > nearest + 10
+    assert model.summary().facts["Scores"] == "weight"
 
 
 def test_a_long_arc_of_tensors_is_fitted_at_least_as_well_as_by_the_truth():
