@@ -14,7 +14,11 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from geomstats_hgpm._text import quote
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.learning.cohort_model import CohortModel
+from geomstats_hgpm.learning.hierarchical.model import (
+    HierarchicalGeodesicPolynomialModel,
+)
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.profiles import rows_at, supported_span
 from geomstats_hgpm.visualization.style import (
@@ -230,7 +234,7 @@ def plot_random_effects(
 
 
 def plot_forecast(
-    model: TimeShiftModel,
+    model: TimeShiftModel | HierarchicalGeodesicPolynomialModel,
     X: pd.DataFrame,
     y: Array,
     subject: Hashable,
@@ -244,7 +248,7 @@ def plot_forecast(
 
     Parameters
     ----------
-    model : TimeShiftModel
+    model : TimeShiftModel or HierarchicalGeodesicPolynomialModel
         Fitted on scores. It has learnt of the subject from `fit` or `personalize`;
         otherwise the band spans the population.
     X : DataFrame
@@ -271,7 +275,8 @@ def plot_forecast(
     rows = rows[np.argsort(visits.times[rows])]
     times, values = visits.times[rows], values[rows]
     if until is None:
-        until = times[-1] + (np.ptp(visits.times) / 4 or model.time_shift_std_)
+        span = np.ptp(visits.times) or np.ptp(model.time_span_ or (0, 1))
+        until = times[-1] + span / 4
     steps = np.linspace(times[0], until, _N_STEPS // 4)
     counted = rows[-1 if model.covariate_visit == "last" else 0]
     table = X.iloc[[counted] * len(steps)].reset_index(drop=True)
@@ -373,8 +378,15 @@ def _scatter_by(
         add_legend(ax, entries, title=name, title_fontsize="small")
 
 
-def _place(model: TimeShiftModel, score: int | str) -> int:
-    names = list(model.score_names_)
+def _score_names(model: CohortModel) -> list[str]:
+    if isinstance(model, TimeShiftModel):
+        return list(model.score_names_)
+    positions = range(model.space.dim) if holds_scores(model.space) else ()
+    return list(map(str, positions and (model.fit_.y_columns or positions)))
+
+
+def _place(model: CohortModel, score: int | str) -> int:
+    names = _score_names(model)
     if not names:
         raise ValueError(
             "This figure is for scores. Draw a model of shapes with "
@@ -401,8 +413,8 @@ def _sound(
     return X[is_sound], values[is_sound]
 
 
-def _score_label(model: TimeShiftModel, place: int) -> str:
-    name = model.score_names_[place]
+def _score_label(model: CohortModel, place: int) -> str:
+    name = (names := _score_names(model))[place]
     if name != str(place):
         return literal(name)
-    return "Score" if len(model.score_names_) == 1 else f"Score {place}"
+    return "Score" if len(names) == 1 else f"Score {place}"

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from geomstats_hgpm._typing import Array
+from geomstats_hgpm.learning.time_shift.follow_up import FollowUp
 from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.visualization.style import (
     BLUE,
@@ -36,9 +37,7 @@ def plot_survival(
     -------
     ax : Axes
     """
-    if model.event is None or not len(model.subjects_):
-        raise ValueError("This figure needs a model with an event, and its subjects.")
-    follow_up = model.fit_.subjects.panel.follow_up
+    follow_up = follow_up_of(model)
     times, observed = kaplan_meier(
         follow_up.entry, follow_up.end, follow_up.status != 0
     )
@@ -61,6 +60,14 @@ def plot_survival(
     ax.set(ylabel="Chance of no event", ylim=(0, 1.02))
     add_legend(ax, entries, loc="lower left")
     return ax
+
+
+def follow_up_of(model: TimeShiftModel) -> FollowUp:
+    """Return when each known subject entered and left, and with which status."""
+    follow_up = model.fit_.subjects.panel.follow_up
+    if model.event is None or follow_up is None or not len(model.subjects_):
+        raise ValueError("This needs a model with an event, and with its subjects.")
+    return follow_up
 
 
 def kaplan_meier(entry: Array, end: Array, is_event: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from geomstats.geometry.euclidean import Euclidean
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
@@ -330,3 +331,18 @@ def test_a_mode_is_drawn_where_subjects_differ(ax):
     assert len(landmark_dots(ax)) == 3
     for dots in landmark_dots(ax):
         assert dots.get_facecolors()[:, 1].argmax() == 4
+
+
+def test_a_hierarchical_forecast_continues_the_subjects_own_line(ax):
+    rng = np.random.default_rng(0)
+    subject, time = np.divmod(np.arange(160), 4)
+    level, slope = rng.normal(size=(2, 40))
+    X = pd.DataFrame({"subject": subject, "time": time})
+    y = pd.DataFrame({"mass": rng.normal(level[subject] + slope[subject] * time, 0.05)})
+    model = HierarchicalGeodesicPolynomialModel(Euclidean(1)).fit(X, y)
+    viz.plot_forecast(model, X, y, 7, "mass", until=3.5, ax=ax)
+    end = ax.lines[1].get_ydata()[-1]
+    assert (ax.get_ylabel(), end) == (
+        "mass",
+        pytest.approx(level[7] + 3.5 * slope[7], abs=0.2),
+    )

@@ -10,7 +10,7 @@ from geomstats_hgpm.visualization.results import outlook
 from geomstats_hgpm.visualization.results.items import Section
 from geomstats_hgpm.visualization.results.study import Study
 from geomstats_hgpm.visualization.results.units import amount, counted, p_equals
-from geomstats_hgpm.visualization.survival import plot_survival
+from geomstats_hgpm.visualization.survival import follow_up_of, plot_survival
 
 
 def event_section(study: Study[TimeShiftModel]) -> Section:
@@ -18,7 +18,7 @@ def event_section(study: Study[TimeShiftModel]) -> Section:
     model, section = study.model, study.section("events", "Events")
     tables = model.summary(study.options.confidence).tables.values()
     (ratios,) = (table for table in tables if "hazard_ratio" in table)
-    status = model.fit_.subjects.panel.follow_up.status
+    status = follow_up_of(model).status
     for cause, own in ratios.groupby(level="cause"):
         phrases = (
             f"{amount(row.hazard_ratio)} for one unit more of {row.Index[1]} "
@@ -44,7 +44,7 @@ def event_section(study: Study[TimeShiftModel]) -> Section:
 def chances_in_words(study: Study[TimeShiftModel]) -> pd.Series:
     """Tell each subject's event, or its chance of none for a while after its last contact."""
     subjects, units = study.model.fit_.subjects, study.units
-    follow_up, spans = subjects.panel.follow_up, outlook.follow_up(study)
+    follow_up, spans = follow_up_of(study.model), outlook.follow_up(study)
     later = follow_up.end + (spans["next"] - spans["last"]).median()
     columns = study.model.columns
     rows = pd.DataFrame({columns.subject: subjects.labels, columns.time: later})
