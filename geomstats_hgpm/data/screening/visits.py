@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from geomstats.geometry.manifold import Manifold
 
 from geomstats_hgpm._text import enumerate_some
 from geomstats_hgpm._typing import Array
@@ -15,7 +16,7 @@ from geomstats_hgpm.data.screening import numbers
 from geomstats_hgpm.data.screening.ranges import Range, Ranges
 from geomstats_hgpm.data.screening.shapes import shape_problems, unlike_their_neighbours
 from geomstats_hgpm.data.visits import Visits
-from geomstats_hgpm.geometry.charts import holds_scores
+from geomstats_hgpm.geometry.charts import holds_scores, score_factors
 from geomstats_hgpm.geometry.logistic import LogisticSpace
 
 REASONS = {
@@ -66,8 +67,15 @@ def ranges_of(visits: Visits, observations: Observations, uses_size: bool) -> Ra
     )
 
 
+def _bounds(space: Manifold) -> Array:
+    """Return the bounds within which any score is possible, or NaN."""
+    if isinstance(space, LogisticSpace):
+        return np.array([space.low, space.high])
+    return np.full((2, space.dim), np.nan)
+
+
 def _score_problems(
-    scores: Array, visits: Visits, space: object, fitted: Range | None
+    scores: Array, visits: Visits, space: Manifold, fitted: Range | None
 ) -> Array:
     far, coded = np.zeros((2, *scores.shape), dtype=bool)
     for at, values in enumerate(scores.T):
@@ -78,9 +86,9 @@ def _score_problems(
         far[:, at] = numbers.wrong_scores(
             np.where(coded[:, at], np.nan, values), visits, own
         )
-    if isinstance(space, LogisticSpace):
-        is_possible = (space.low <= scores) & (scores <= space.high)
-        far, coded = far & ~is_possible, coded & ~is_possible
+    low, high = np.hstack([_bounds(factor) for factor in score_factors(space)])
+    is_possible = (low <= scores) & (scores <= high)
+    far, coded = far & ~is_possible, coded & ~is_possible
     return np.select([coded.any(axis=1), far.any(axis=1)], ["code", "value"], "")
 
 
