@@ -7,7 +7,6 @@ from scipy.special import chdtri, ndtr
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, holds_scores
-from geomstats_hgpm.geometry.degrees_of_freedom import observed_dim
 from geomstats_hgpm.geometry.dispatch import geometry_of
 from geomstats_hgpm.learning.time_shift.population import Population, PosteriorSample
 from geomstats_hgpm.learning.time_shift.posterior import sample_effects
@@ -145,7 +144,7 @@ def point_scatter(population: Population, queries: Queries) -> Scatter:
     for axis in np.eye(len(sources_std)):
         moved = replace(effects, sources=effects.sources + axis[:, None] * sources_std)
         parts.append(geometry.squared_dist(center, population.points(progress, moved)))
-    return Scatter(np.array(parts), params.noise.std[0] ** 2, observed_dim(geometry))
+    return Scatter(np.array(parts), params.noise.std[0] ** 2, geometry.observed_dim)
 
 
 def _strata(sample: PosteriorSample) -> Array:
