@@ -276,7 +276,7 @@ def test_bilirubin_and_death_are_reported_jointly(run, data_dir):
     table.assign(died=(table["status"] == 2) * 1).to_csv("liver.csv", index=False)
     run(
         "time-shift liver.csv --scores logbili --space euclidean --noise gaussian "
-        "--event fuyears died --out fit"
+        "--event fuyears died --covariates age --acts-on age hazard --out fit"
     )
     page = Path("fit/report.html").read_text("utf-8")
     deaths = table.query("status == 2")["subject"].nunique()
@@ -285,7 +285,7 @@ def test_bilirubin_and_death_are_reported_jointly(run, data_dir):
         page,
     )
     ratios = io.load_model("fit/model.hgpm").hazard_ratios_
-    assert float(found[1]) == pytest.approx(ratios["hazard_ratio"].item(), 0.01)
+    assert float(found[1]) == pytest.approx(ratios["hazard_ratio"].iloc[0], 0.01)
     rows = run("predict fit --times 1 2 --set subject 1").out.splitlines()
     assert [row.split()[3] for row in rows] == ["survival", "1.0", "0.0"]
 
@@ -349,6 +349,19 @@ def test_a_class_that_does_not_decline_is_found(run):
     assert re.search(
         r"Class 2 holds 25%: y stays at 2[78]",
         Path("fit/report.html").read_text("utf-8"),
+    )
+
+
+def test_a_plateau_is_told_as_a_multiple_of_the_average(run):
+    rng = np.random.default_rng(0)
+    subject, time = np.divmod(np.arange(80), 8)
+    onset, factor = rng.normal(3, 0.3, 10), np.exp(np.linspace(-0.4, 0.4, 10))
+    mean = 20 * factor[subject] / (1 + np.exp(-1.5 * (time - onset[subject])))
+    table = pd.DataFrame({"ID": subject, "time": time, "y": rng.normal(mean, 0.1)})
+    table.to_csv("t.csv", index=False)
+    run("time-shift t.csv --high 100 --amplitude --out fit")
+    np.testing.assert_allclose(
+        pd.read_csv("fit/tables/subjects.csv")["plateau"], factor, 0.03
     )
 
 

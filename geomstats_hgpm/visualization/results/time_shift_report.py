@@ -131,22 +131,26 @@ def _quantities(
 def _effects(outcome: Outcome[TimeShiftModel]) -> Section:
     study, model = outcome.study, outcome.study.model
     section = study.section("effects", "Effects and tests")
-    tests = run_tests(section, outcome, False, _PARTS)
     tables = model.summary(study.options.confidence).tables.values()
+    phrases: dict[str, list[str]] = {}
+    for table in tables:
+        if "acts on" in table.index.names:
+            for (term, *kind), values in table[
+                ["estimate", "lower", "upper"]
+            ].iterrows():
+                phrases.setdefault(term, []).append(
+                    _effect_in_words(outcome, values, *kind)
+                )
+    tests = run_tests(section, outcome, False, _PARTS) if phrases else {}
     for covariate in model.fit_.design.covariates:
-        (effects,) = (table for table in tables if "acts on" in table.index.names)
-        sentences = []
-        for place, term in enumerate(covariate.variables):
-            own = effects[effects.index.get_level_values("covariate") == term]
-            phrases = (
-                _effect_in_words(outcome, target, values)
-                for (_, target, _), values in own[
-                    ["estimate", "lower", "upper"]
-                ].iterrows()
-            )
-            sentences.append(
-                f"{_compared(study, covariate, place)}: {'; '.join(phrases)}."
-            )
+        sentences = [
+            f"{_compared(study, covariate, place)}: {'; '.join(phrases[term])}."
+            for place, term in enumerate(covariate.variables)
+            if term in phrases
+        ]
+        if not sentences:
+            # It acts on the hazard alone, of which the section on events tells.
+            continue
         test = overall(tests, covariate.name)
         sections.add_effect(section, outcome, [covariate.name], test, *sentences)
     return section
@@ -165,7 +169,7 @@ def _compared(study: Study[TimeShiftModel], covariate: Covariate, place: int) ->
 
 
 def _effect_in_words(
-    outcome: Outcome[TimeShiftModel], target: str, values: pd.Series
+    outcome: Outcome[TimeShiftModel], values: pd.Series, target: str, scale: str
 ) -> str:
     study, model = outcome.study, outcome.study.model
     if target == "onset":
@@ -175,7 +179,8 @@ def _effect_in_words(
         return f"the pace is {_signed(study, values, '%', 'slower', 'faster')}"
     if target.startswith("amplitude"):
         height = _signed(study, values, "%", "lower", "higher")
-        return f"the {target.replace('amplitude', 'plateau')} is {height}"
+        odds = " in odds" * scale.endswith("odds")
+        return f"the {target.replace('amplitude', 'plateau')} is {height}{odds}"
     unit = f" {outcome.unit}" if outcome.unit else ""
     if isinstance(model.space, Euclidean) and model.space.dim == 1:
         level = _signed(
@@ -200,7 +205,7 @@ def _signed(
         return in_words(estimate)
     interval = f"{in_words(lower)} to {in_words(upper)}"
     if lower * upper > 0:
-        interval = " to ".join(amount(end) for end in sorted([abs(lower), abs(upper)]))
+        interval = " to ".join(map(amount, sorted([abs(lower), abs(upper)]))) + unit
     return f"{in_words(estimate)} ({study.options.percent} interval {interval})"
 
 
@@ -256,8 +261,11 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
                 shown["likeliest_class"], shown["chance"], strict=True
             )
         ]
-    if "log_amplitude" in effects:
-        shown = shown.assign(plateau=np.exp(effects["log_amplitude"]))
+    params = model.fit_.params
+    # A capped amplitude is not the exponential of its effect.
+    if "log_amplitude" in effects and not params.structure.is_capped.any():
+        excess = effects["log_amplitude"] - params.log_amplitude[0]
+        shown = shown.assign(plateau=np.exp(excess))
         words += shown["plateau"].map(
             " Its plateau is {:.2f} times the average.".format
         )
