@@ -63,5 +63,5 @@ if __name__ == "__main__":
         "ours": run_ours(train, asked),
     }
     for name, (seconds, scores) in results.items():
-        error = np.abs(asked.iloc[:, 2:] - scores).mean(None)
+        error = np.abs(asked.iloc[:, 2:].to_numpy() - scores).mean()
         print(f"{name}: {seconds:.1f} s, mean absolute error {error:.4f}")

@@ -37,7 +37,8 @@ def class_starts(
     chances = _partitions(centres, count)
     fits = _fit_mixtures(centres / (1 - left), left / (1 - left), chances)
 
-    starts, seen = [], []
+    starts: list[Parameters] = []
+    seen: list[float] = []
     for value, shares, means, spreads in sorted(fits, key=lambda fit: -fit[0]):
         if len(starts) == _N_STARTS or (seen and seen[-1] - value < 0.5):
             continue

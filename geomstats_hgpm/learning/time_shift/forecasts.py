@@ -73,13 +73,13 @@ def _forecast_scores(
         ends = ends.clip(*assessment.bounds)
     names = population.params.structure.score_names
     tables = {
-        names[score]: pd.DataFrame(found, columns=noise.families[score].values)
+        names[score]: pd.DataFrame(found, columns=noise.values[score])
         for score, found in spread.probabilities.items()
     }
     probabilities = (
         pd.concat(tables, axis=1, names=["score", "value"]) if tables else None
     )
-    if tables and len(names) == 1:
+    if probabilities is not None and len(names) == 1:
         probabilities = probabilities[names[0]]
     center, (lower, upper) = predict(population, queries), population.shaped(ends)
     return Forecast(center, lower, upper, probabilities=probabilities)

@@ -71,6 +71,15 @@ class Noise:
         """Whether no value of any score has a probability of its own."""
         return all(family.measure == ("density",) for family in self._rows)
 
+    @property
+    def values(self) -> dict[int, Array]:
+        """The possible values of each discrete score, by its place."""
+        return {
+            row: family.values
+            for row, family in enumerate(self.families)
+            if isinstance(family, Discrete)
+        }
+
     def term(self, scores: Array, seen: Array) -> LikelihoodTerm:
         """Return the likelihood of the scores where `seen` is true."""
         terms = [

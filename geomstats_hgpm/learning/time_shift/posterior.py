@@ -133,15 +133,19 @@ def _mixed(params: Parameters, given: Callable[[Parameters], Posterior]) -> Post
         return centre, np.sqrt((weight * squares).sum(axis=-2))
 
     if_moving = softmax(np.where(moves, log_chances, -np.inf), axis=0)
-    effects = moments(if_moving, each.mean.stacked(), each.std.stacked())
-    pace = moments(chances, each.acceleration * moves, each.acceleration_std * moves)
+    mean, std = moments(if_moving, each.mean.stacked(), each.std.stacked())
+    pace, pace_std = moments(
+        chances, each.acceleration * moves, each.acceleration_std * moves
+    )
     lead = ~moves * ((classes.stopped_at or 0.0) - params.t0)
     return Posterior(
         total,
         (chances * each.error).sum(axis=0),
         np.where(chances > 0.02, each.levels, ROUGH).max(axis=0),
-        *map(params.split, effects),
-        *pace,
+        params.split(mean),
+        params.split(std),
+        pace,
+        pace_std,
         (chances * (each.scaled_shift - lead * each.acceleration)).sum(axis=0),
         chances,
     )
