@@ -1,7 +1,7 @@
 """Time the joint model and Leaspy 2.1's on Leaspy's example, and compare their forecasts.
 
 Both fit the 17 subjects without their last visits, with two sources, on one thread.
-Leaspy has its default number of iterations. Both then forecast those visits, and from
+Both take every score's noise as Gaussian. They then forecast those visits, and from
 each subject's first three years its survival at yearly steps. The cohort is too small to
 split, so both populations have seen the events that they forecast.
 """
@@ -44,12 +44,12 @@ def split(table):
     }
 
 
-def run_leaspy(python, tables):
+def run_leaspy(python, tables, n_iter):
     with tempfile.TemporaryDirectory() as folder:
         for name, table in tables.items():
             table.to_csv(Path(folder) / f"{name}.csv", index=False)
         worker = Path(__file__).with_name("events_leaspy_worker.py")
-        arguments = folder, str(N_SOURCES), "scores", "survival"
+        arguments = folder, str(N_SOURCES), str(n_iter), "scores", "survival"
         found = json.loads(output(python, worker, *arguments))
     scores, survival = np.array(found["scores"]), np.array(found["survival"])
     return found["seconds"], scores[:, :-1], survival[:, -1]
@@ -59,6 +59,7 @@ def run_ours(tables):
     model = TimeShiftModel(
         LogisticSpace(len(SCORES)),
         n_sources=N_SOURCES,
+        noise="gaussian",
         subject="ID",
         time="TIME",
         event=("EVENT_TIME", "EVENT_BOOL"),
@@ -85,8 +86,18 @@ def judge(tables, seconds, scores, survival):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="an interpreter that has Leaspy 2.1")
-    python = parser.parse_args().python
-    data = Path(output(python, "-c", FIND_LEASPY).strip()).parent / "datasets" / "data"
+    parser.add_argument(
+        "--iterations", type=int, default=10_000, help="Leaspy's default"
+    )
+    args = parser.parse_args()
+    data = (
+        Path(output(args.python, "-c", FIND_LEASPY).strip()).parent
+        / "datasets"
+        / "data"
+    )
     tables = split(pd.read_csv(data / "simulated_data_for_joint.csv", sep=";"))
-    results = {"Leaspy": run_leaspy(python, tables), "ours": run_ours(tables)}
+    results = {
+        "Leaspy": run_leaspy(args.python, tables, args.iterations),
+        "ours": run_ours(tables),
+    }
     print(pd.DataFrame({name: judge(tables, *one) for name, one in results.items()}))

@@ -15,14 +15,17 @@ from leaspy.io.data import Data
 from leaspy.models import JointModel
 
 
-def run(folder, n_sources, tasks):
+def run(folder, n_sources, n_iter, tasks):
     def read(name):
         return pd.read_csv(folder / f"{name}.csv", dtype={"ID": str})
 
     model = JointModel("joint", nb_events=1, dimension=4, source_dimension=n_sources)
     data, start = Data.from_dataframe(read("train"), "joint"), time.perf_counter()
-    model.fit(data, "mcmc_saem", seed=0, progress_bar=False)
+    model.fit(data, "mcmc_saem", n_iter=n_iter, seed=0, progress_bar=False)
     result = {"seconds": time.perf_counter() - start}
+    # Leaspy personalizes a joint model only once it has forgotten the fitted subjects.
+    model.save(str(folder / "model.json"))
+    model = JointModel.load(str(folder / "model.json"))
     for task in tasks:
         known, asked = read(f"{task}_known"), read(f"{task}_asked")
         data = Data.from_dataframe(known, "joint", factory_kws={"nb_events": 1})
@@ -40,5 +43,5 @@ def run(folder, n_sources, tasks):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     with contextlib.redirect_stdout(sys.stderr):
-        outcome = run(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+        outcome = run(Path(sys.argv[1]), *map(int, sys.argv[2:4]), sys.argv[4:])
     print(json.dumps(outcome))
