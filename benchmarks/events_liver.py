@@ -5,6 +5,8 @@ up to a landmark, each patient who is still followed gets a chance of living thr
 years. Transplants count as censored, as in JM's analysis.
 """
 
+import argparse
+import sys
 import timeit
 
 import numpy as np
@@ -72,13 +74,17 @@ def judge(rows):
 
 
 if __name__ == "__main__":
-    liver = fetch_liver()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--time-only", action="store_true", help="stop after the fit")
+    args, liver = parser.parse_args(), fetch_liver()
     X = liver.table.assign(bilirubin=np.log(liver.points[:, 0])).eval(
         "died = status == 2"
     )
     model = TimeShiftModel(Euclidean(1), event=("years", "died"))
     seconds = timeit.repeat(lambda: model.fit(X, X.bilirubin), number=1, repeat=3)
     print(model.estimates_.round(3), f"\nThe fit took {np.median(seconds):.2f} s.")
+    if args.time_only:
+        sys.exit()
     with_age = clone(model).set_params(covariates=["age"], acts_on={"age": "hazard"})
     bounded = clone(with_age).set_params(
         space=LogisticSpace(low=np.log(0.2), high=np.log(55))

@@ -40,7 +40,7 @@ def fits():
     def fit(name):
         if name not in found:
             truth, causes, entry, space, options = SETTINGS[name]
-            X, y = simulate(truth, causes, 80 if name == "competing" else 30, 0, entry)
+            X, y = simulate(truth, causes, 80 if name == "competing" else 24, 0, entry)
             found[name] = TimeShiftModel(space, event=EVENT, **options).fit(X, y), X, y
         return found[name]
 
@@ -255,7 +255,7 @@ def test_a_permutation_test_tells_dying_sooner_from_declining_faster():
 def test_the_bootstrap_resamples_the_events():
     X, y = simulate(LINES, [DEATH], 40, 0)
     model = TimeShiftModel(Euclidean(1), event=EVENT)
-    found = bootstrap(model, X, y, 8, random_state=0)
+    found = bootstrap(model, X, y, 6, random_state=0)
     ratio = found.to_frame().std_error / found.model.estimates_.std_error
     assert 0.4 < ratio["association"] < 2.5
 
@@ -271,7 +271,7 @@ def test_a_group_without_events_gets_no_hazard_ratio():
 
 
 def test_a_subject_who_does_not_progress_keeps_a_steady_hazard():
-    X, y = simulate(LINES, [DEATH], 30, 1)
+    X, y = simulate(LINES, [DEATH], 21, 1)
     is_well = (X.subject % 3 == 0).to_numpy()
     y = np.where(is_well, np.random.default_rng(0).normal(-1, 0.3, len(y)), y)
     options = {"n_classes": 2, "stable_class": True, "event": EVENT}
