@@ -40,7 +40,7 @@ def fits():
     def fit(name):
         if name not in found:
             truth, causes, entry, space, options = SETTINGS[name]
-            X, y = simulate(truth, causes, 80 if name == "competing" else 24, 0, entry)
+            X, y = simulate(truth, causes, 80 if name == "competing" else 30, 0, entry)
             found[name] = TimeShiftModel(space, event=EVENT, **options).fit(X, y), X, y
         return found[name]
 

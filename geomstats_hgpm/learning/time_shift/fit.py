@@ -62,7 +62,7 @@ def panel_of(sample: Sample, design: CovariateDesign, hazard: Hazard | None) -> 
     visits = sample.visits
     unread = np.empty((len(visits.times), 0))
     terms = design.transform(sample.covariates) * design.scales
-    follow_up = hazard and hazard.follow(visits)
+    follow_up = hazard.follow(visits) if hazard else None
     return Panel(visits.codes, visits.times, unread, terms, follow_up)
 
 

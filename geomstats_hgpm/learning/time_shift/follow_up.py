@@ -80,7 +80,8 @@ class FollowUp:
     @classmethod
     def unknown(cls, count: int) -> "FollowUp":
         """Return subjects who have not been watched at all."""
-        return cls(*np.full((3, count), np.nan), np.zeros(count, dtype=int))
+        never = np.full(count, np.nan)
+        return cls(never, never, never, np.zeros(count, dtype=int))
 
     def take(self, subjects: Array) -> "FollowUp":
         """Return some subjects."""

@@ -264,9 +264,10 @@ class HazardTerm:
         return HazardDerivatives(deviance, first, second, expected, residual)
 
     def noise_derivatives(
-        self, mean: Array, by_mean: HazardDerivatives
+        self, mean: Array, by_mean: MeanDerivatives
     ) -> NoiseDerivatives:
         """Differentiate twice in the coefficients, cause after cause."""
+        assert isinstance(by_mean, HazardDerivatives)
         regressors = np.ones_like(self.slope[:1]), self.log_times, mean - self.centre
         found = NoiseDerivatives([], [], [])
         for cause, slope in enumerate(self.slope):

@@ -12,7 +12,7 @@ import numpy as np
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, LineChart
 from geomstats_hgpm.learning.time_shift.curves import Geodesic
-from geomstats_hgpm.learning.time_shift.follow_up import time_nodes
+from geomstats_hgpm.learning.time_shift.follow_up import FollowUp, time_nodes
 from geomstats_hgpm.learning.time_shift.hazards import COEFFICIENTS
 from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
@@ -120,7 +120,7 @@ class Event:
             amplitude=False,
             families=(),
         )
-        blocks = {
+        blocks: dict[str, Array] = {
             "position": np.reshape(params.t0, 1),
             "coefficients": np.ones((1, 1)),
             "mixing": np.zeros((1, n_others)),
@@ -148,7 +148,7 @@ class Event:
 
     def observe(self, batch: Batch, n_times: int) -> tuple[Array, LikelihoodTerm]:
         """Return times across each subject's follow-up, and the likelihood of its end."""
-        known = batch.follow_up
+        known = batch.follow_up or FollowUp.unknown(len(batch.subjects))
         times, weights = time_nodes(known.start, known.end, n_times)
         term = self.params.hazard_term(batch.covariates, times, weights, known.status)
         return times, term
