@@ -147,7 +147,7 @@ class TimeShiftFit(CohortFit):
         curve = dim * (len(structure.curve.names) + (self.fixed_p0 is None))
         mixing = count * (dim - is_geodesic) - math.comb(count, 2)
         others = sum(
-            np.count_nonzero(places >= 0)
+            int(np.count_nonzero(places >= 0))
             for name, places in structure.places.items()
             if name not in ("position", "coefficients", "mixing")
         )
@@ -423,7 +423,8 @@ class TimeShiftFit(CohortFit):
             not effects[1] <= effects[0]
             or other.correlated > own.correlated
             or not (
-                self.fixed_p0 is None or np.array_equal(self.fixed_p0, reduced.fixed_p0)
+                self.fixed_p0 is None
+                or np.array_equal(self.fixed_p0, np.asarray(reduced.fixed_p0))
             )
             or reduced.n_parameters >= self.n_parameters
         ):

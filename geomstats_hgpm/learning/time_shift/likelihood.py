@@ -98,7 +98,7 @@ def _own_nodes(outcome: Outcome, nodes: Nodes) -> Nodes:
 
 
 def _integral(nodes: Nodes, log_densities: list[Array]) -> Integral:
-    log_mass = sum(log_densities, nodes.log_weight)
+    log_mass: Array = sum(log_densities, nodes.log_weight)
     log_mass = log_mass.reshape(len(log_mass), -1)
     peak = log_mass.max(axis=1, keepdims=True)
     # The floor keeps later products clear of slow, denormal numbers.

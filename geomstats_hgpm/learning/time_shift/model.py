@@ -318,7 +318,7 @@ class TimeShiftModel(TimeShiftResults, Comparisons, EventResults):
         solve = (
             fit_score_population if holds_scores(self.space) else fit_point_population
         )
-        found = solve(problem, earlier and earlier.population)
+        found = solve(problem, earlier.population if earlier else None)
         subjects = SubjectPosteriors(visits.labels, found.panel, found.posterior)
         self.fit_ = TimeShiftFit(
             space=self.space,

@@ -153,11 +153,13 @@ class Regression:
 
     def map(self, select: Callable[[Array], Array]) -> "Regression":
         """Apply the same indexing of the batch to all arrays."""
-        parts = self.term, self.arc, self.log_amplitude, self.progress
         return Regression(
             self.chart,
             self.params,
-            *(part and part.map(select) for part in parts),
+            self.term.map(select),
+            self.arc.map(select),
+            self.log_amplitude and self.log_amplitude.map(select),
+            self.progress and self.progress.map(select),
             tuple(other.map(select) for other in self.others),
         )
 

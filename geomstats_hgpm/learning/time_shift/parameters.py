@@ -357,7 +357,7 @@ class Parameters:
 
     def unflatten(self, vector: Array) -> "Parameters":
         """Return the parameters that a vector holds."""
-        blocks = {
+        blocks: dict[str, Array] = {
             name: np.where(places >= 0, vector[places], getattr(self, name))
             for name, places in self.structure.places.items()
         }

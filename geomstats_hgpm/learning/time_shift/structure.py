@@ -72,5 +72,5 @@ def with_targets(
         for target in as_names(targets) or [None]:
             check_choice(f"acts_on[{name!r}]", target, tuple(dict.fromkeys(kinds)))
         is_own = [name in factors for factors in design.factors]
-        is_absent[:, is_own] = ~np.isin(kinds, as_names(targets))[:, None]
+        is_absent[:, is_own] = ~np.isin(kinds, np.array(as_names(targets)))[:, None]
     return replace(structure, absent=tuple(labels[is_absent]))

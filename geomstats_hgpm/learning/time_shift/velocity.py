@@ -130,7 +130,7 @@ def peak_velocities(
     names = [
         name + end for name in ("time", "velocity") for end in ("", "_lower", "_upper")
     ]
-    return pd.DataFrame(np.vstack(np.moveaxis(found, -1, 0)).T, columns=names)
+    return pd.DataFrame(found.transpose(1, 2, 0).reshape(-1, len(names)), columns=names)
 
 
 def _summarize(
