@@ -123,7 +123,7 @@ def find_problems(
     problems = np.full(len(observations), "", dtype=object)
     if observations.sizes is not None:
         if uses_size:
-            sizes = fitted and fitted.log_sizes
+            sizes = (fitted or Ranges()).log_sizes
             problems[numbers.wrong_sizes(observations.log_sizes, visits, sizes)] = (
                 "size"
             )
@@ -131,7 +131,9 @@ def find_problems(
         problems = np.where(found == "", problems, found)
     elif (scores := _scores(observations)) is not None:
         space = observations.geometry.space
-        problems[:] = _score_problems(scores, visits, space, fitted and fitted.scores)
+        problems[:] = _score_problems(
+            scores, visits, space, (fitted or Ranges()).scores
+        )
     elif len(observations) >= numbers.MIN_VISITS:
         problems[numbers.wrong_points(_distances(observations))] = "value"
     problems[numbers.wrong_times(visits)] = "time"

@@ -58,7 +58,7 @@ class ProjectedResiduals:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class OffsetPosterior:
     """Subjects' offsets, given their visits."""
 
     mean: Array
@@ -78,7 +78,7 @@ class Covariance(Protocol):
     def shrink(self, projected: ProjectedResiduals) -> Array:
         """Return each subject's expected offsets."""
 
-    def posterior(self, projected: ProjectedResiduals) -> Posterior:
+    def posterior(self, projected: ProjectedResiduals) -> OffsetPosterior:
         """Return the expected offsets, with the doubt about them."""
 
     def draw(
@@ -224,7 +224,7 @@ class IsotropicCovariance:
             offsets += self._unshrunk(projected.roots, shrink) * anchors
         return offsets
 
-    def posterior(self, projected: ProjectedResiduals) -> Posterior:
+    def posterior(self, projected: ProjectedResiduals) -> OffsetPosterior:
         """Return the expected offsets, with the doubt about them."""
         roots, factor = projected.roots, self.factor
         seen = roots[..., : len(factor)] @ factor
@@ -235,7 +235,7 @@ class IsotropicCovariance:
             doubt = self.cluster_anchors(projected)[1][projected.clusters, None, None]
             spread += doubt * unshrunk @ transposed(unshrunk)
         dim = projected.dim
-        return Posterior(self.shrink(projected), dim * spread, dim * self.noise)
+        return OffsetPosterior(self.shrink(projected), dim * spread, dim * self.noise)
 
     def draw(
         self,

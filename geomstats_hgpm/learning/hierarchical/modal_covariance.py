@@ -16,7 +16,7 @@ from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.learning.hierarchical.covariance import (
     Directions,
-    Posterior,
+    OffsetPosterior,
     ProjectedResiduals,
 )
 from geomstats_hgpm.numerics.stacks import transposed
@@ -225,7 +225,7 @@ class ModalCovariance:
             [self._mean(some) for some in self._conditioned(projected)]
         )
 
-    def posterior(self, projected: ProjectedResiduals) -> Posterior:
+    def posterior(self, projected: ProjectedResiduals) -> OffsetPosterior:
         """Return the expected offsets, with the doubt about them."""
         means, spreads = [], []
         for some in self._conditioned(projected):
@@ -235,7 +235,7 @@ class ModalCovariance:
                 spread + np.tensordot(self._multiplicities, remainder, (0, 1))
             )
             means.append(self._mean(some))
-        return Posterior(
+        return OffsetPosterior(
             np.concatenate(means), np.concatenate(spreads), self.total_noise
         )
 

@@ -18,7 +18,7 @@ from geomstats_hgpm.learning.calibration import (
 from geomstats_hgpm.learning.time_shift.backtesting import Backtester
 from geomstats_hgpm.learning.time_shift.fitting import Search
 from geomstats_hgpm.learning.time_shift.linear import linear_aic
-from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.population import TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
 
 CLEARLY_BETTER = 10.0
@@ -82,7 +82,7 @@ class Assessment:
 
 
 def assess(
-    population: Population,
+    population: TimeShiftPopulation,
     subjects: SubjectPosteriors,
     search: Search,
     seen: Observations | None = None,

@@ -25,7 +25,7 @@ from geomstats_hgpm.learning.time_shift.points import (
     PointPopulation,
     fit_point_population,
 )
-from geomstats_hgpm.learning.time_shift.population import Population, Problem
+from geomstats_hgpm.learning.time_shift.population import Problem, TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
 from geomstats_hgpm.learning.time_shift.predictive import (
     STANDARD_TAIL,
@@ -48,14 +48,14 @@ class Backtester:
 
     Attributes
     ----------
-    population : Population
+    population : TimeShiftPopulation
     subjects : SubjectPosteriors
     points : array, shape=[n_visits, *space.shape]
         Of the visits in the subjects' panel, aligned.
     search : Search
     """
 
-    population: Population
+    population: TimeShiftPopulation
     subjects: SubjectPosteriors
     points: Array
     search: Search
@@ -136,7 +136,7 @@ class Backtester:
             known, codes, panel.times[test.targets], np.zeros(len(codes), bool)
         )
 
-    def _unseen(self, test: Backtest, population: Population) -> Queries:
+    def _unseen(self, test: Backtest, population: TimeShiftPopulation) -> Queries:
         panel = self.subjects.panel
         terms = panel.covariates[panel.codes[test.targets]]
         terms, kinds = np.unique(terms, axis=0, return_inverse=True)
@@ -145,7 +145,7 @@ class Backtester:
         return Queries(new, kinds.ravel(), panel.times[test.targets], is_new)
 
 
-def _errors(population: Population, queries: Queries, actual: Array) -> Array:
+def _errors(population: TimeShiftPopulation, queries: Queries, actual: Array) -> Array:
     """Return the errors in units of the model's own spread, a column for each tail."""
     if holds_scores(population.space):
         spread = score_spread(population, queries, {STANDARD_TAIL})

@@ -7,14 +7,14 @@ from scipy.sparse import csr_array
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.time_shift.parameters import Parameters
-from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.population import TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 _STEP = 1e-4
 
 
 def population_variance(
-    population: Population, covariance: Array, queries: Queries
+    population: TimeShiftPopulation, covariance: Array, queries: Queries
 ) -> Array:
     """Return the variance that the parameters' errors add, shape=[n_rows, n_scores].
 

@@ -35,7 +35,10 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     Effects,
     Parameters,
 )
-from geomstats_hgpm.learning.time_shift.population import Description, Population
+from geomstats_hgpm.learning.time_shift.population import (
+    Description,
+    TimeShiftPopulation,
+)
 from geomstats_hgpm.learning.time_shift.quantities import quantities, unidentified
 from geomstats_hgpm.learning.time_shift.subjects import Queries, SubjectPosteriors
 from geomstats_hgpm.learning.time_shift.subtypes import (
@@ -66,7 +69,9 @@ def panel_of(sample: Sample, design: CovariateDesign, hazard: Hazard | None) -> 
     return Panel(visits.codes, visits.times, unread, terms, follow_up)
 
 
-def supported_times(population: Population, subjects: SubjectPosteriors) -> TimeSpan:
+def supported_times(
+    population: TimeShiftPopulation, subjects: SubjectPosteriors
+) -> TimeSpan:
     """Find the times at which the population's curve runs among the subjects seen then."""
     params, panel = population.params, subjects.panel
     curves = []
@@ -104,7 +109,7 @@ class TimeShiftFit(CohortFit):
     """All that the time-shift model learned."""
 
     design: CovariateDesign
-    population: Population
+    population: TimeShiftPopulation
     optimum: Optimum
     search: Search
     fixed_p0: ArrayLike | None

@@ -14,6 +14,12 @@ import numpy as np
 
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
+from geomstats_hgpm.learning.time_shift.chain_rule import (
+    FIRST_COEFFICIENT,
+    LEVEL,
+    ChainRule,
+    JointDerivatives,
+)
 from geomstats_hgpm.learning.time_shift.classes import Mixer
 from geomstats_hgpm.learning.time_shift.outcomes import Outcome, outcomes
 from geomstats_hgpm.learning.time_shift.panel import Panel
@@ -30,9 +36,6 @@ from geomstats_hgpm.learning.time_shift.terms import LikelihoodTerm, over_visits
 from geomstats_hgpm.numerics.stacks import transposed
 from geomstats_hgpm.numerics.trust_region import Quadratic
 
-# A score's density depends on the parameters through a few predictors: log α, τ, its
-# level, each coefficient of its curve, then its noise's own and its amplitude.
-_LEVEL, _FIRST_COEFFICIENT = 2, 3
 # Numbers held at once in the subjects' Hessians for all classes.
 _MIXING_SIZE = 2**22
 
@@ -128,7 +131,7 @@ def expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Exp
 def _expand(chart: Chart, params: Parameters, panel: Panel, levels: Array) -> Expansion:
     if params.structure.classes is not None:
         return _expand_mixture(chart, params, panel, levels)
-    chains = [_ChainRule.of(outcome) for outcome in outcomes(chart, params, panel)]
+    chains = [ChainRule.of(outcome) for outcome in outcomes(chart, params, panel)]
     fold = _fold(chains, params.structure)[:, : -params.structure.n_effects]
     value, hessian = 0.0, np.zeros((len(fold),) * 2)
     contributions = np.zeros((panel.n_subjects, len(fold)))
@@ -157,7 +160,7 @@ def _expand_mixture(
         part, shape = panel.take(some), (len(components), len(some))
         values, gradients, hessians = (np.zeros(shape + (width,) * k) for k in range(3))
         for one, own in enumerate(components):
-            chains = [_ChainRule.of(outcome) for outcome in outcomes(chart, own, part)]
+            chains = [ChainRule.of(outcome) for outcome in outcomes(chart, own, part)]
             fold = _fold(chains, params.structure)
             for nodes in nodes_by_level(chart, own, part, levels[some]):
                 integral, joint = _differentiate(chains, nodes)
@@ -187,7 +190,7 @@ def _mixer(params: Parameters) -> Mixer:
     )
 
 
-def _fold(chains: list["_ChainRule"], structure: Structure) -> Array:
+def _fold(chains: list["ChainRule"], structure: Structure) -> Array:
     """Return the map from the chains' derivatives to the parameters', then the mean effects'.
 
     A parameter that acts in several places has the sum of their derivatives.
@@ -208,8 +211,8 @@ def _fold(chains: list["_ChainRule"], structure: Structure) -> Array:
 
 
 def _differentiate(
-    chains: list["_ChainRule"], nodes: Nodes
-) -> tuple[Integral, "_JointDerivatives"]:
+    chains: list["ChainRule"], nodes: Nodes
+) -> tuple[Integral, "JointDerivatives"]:
     """Add up the derivatives of the outcomes' log densities, and of the prior's."""
     own = [_own_nodes(chain.outcome, nodes) for chain in chains]
     found = [
@@ -220,7 +223,7 @@ def _differentiate(
     for chain, at, (_, first, second) in zip(chains, own, found, strict=True):
         weight = integral.weight.reshape(count, -1, first.shape[-1]).sum(axis=1)
         parts.append(chain.apply(at, weight, first, second).tiled(n_nodes))
-    joint, latent = reduce(_JointDerivatives.plus, parts), nodes.latent.swapaxes(0, 1)
+    joint, latent = reduce(JointDerivatives.plus, parts), nodes.latent.swapaxes(0, 1)
     return integral, replace(
         joint,
         by_latent=joint.by_latent - latent.reshape(count, -1, n_nodes),
@@ -251,7 +254,7 @@ def _by_predictor(outcome: Outcome, nodes: Nodes) -> tuple[Array, Array, Array]:
     first = [over_visits(by_arc, arc) for arc in arcs]
     second = []
     for row, arc in enumerate(arcs):
-        weighted = by_arc_twice if row == _LEVEL else by_arc_twice * arc
+        weighted = by_arc_twice if row == LEVEL else by_arc_twice * arc
         for column in range(row + 1):
             second.append(over_visits(weighted, arcs[column]))
             if (row, column) in bends:
@@ -295,210 +298,12 @@ def _arc_derivatives(
         second[PACE, PACE], second[SHIFT, PACE] = growth * progress, growth * delay
         second[SHIFT, SHIFT] = bend * delay**2
     first += list(curve.terms(progress)[:, None])
-    for row, slope in enumerate(curve.terms(progress, 1)[:, None], _FIRST_COEFFICIENT):
+    for row, slope in enumerate(curve.terms(progress, 1)[:, None], FIRST_COEFFICIENT):
         second[row, PACE], second[row, SHIFT] = slope * progress, slope * delay
     return first, second
 
 
-@dataclass(frozen=True)
-class _JointDerivatives:
-    """Derivatives of ℓ in the parameters θ and the latent variables z.
-
-    Attributes
-    ----------
-    by_parameter, by_latent : array, shape=[n_subjects, ..., n_nodes]
-        The gradients at each node.
-    parameters : array, shape=[n_subjects, n_parameters, n_parameters]
-        The posterior mean of ∇²_θ ℓ.
-    mixed, latent : array, shape=[n_subjects, ..., n_effects]
-        The posterior means of ∇_θ ∇_z ℓ and ∇²_z ℓ.
-    """
-
-    by_parameter: Array
-    by_latent: Array
-    parameters: Array
-    mixed: Array
-    latent: Array
-
-    def tiled(self, n_nodes: int) -> "_JointDerivatives":
-        """Repeat for each inner node the gradients that are known at the outer ones."""
-        if (n_inner := n_nodes // self.by_latent.shape[-1]) == 1:
-            return self
-        gradients = (
-            np.tile(one, n_inner) for one in (self.by_parameter, self.by_latent)
-        )
-        return _JointDerivatives(*gradients, self.parameters, self.mixed, self.latent)
-
-    def plus(self, other: "_JointDerivatives") -> "_JointDerivatives":
-        """Add another log density, whose parameters are listed after these."""
-        size, more = self.parameters.shape[1], other.parameters.shape[1]
-        parameters = np.pad(self.parameters, [(0, 0), (0, more), (0, more)])
-        parameters[:, size:, size:] = other.parameters
-        return _JointDerivatives(
-            np.concatenate([self.by_parameter, other.by_parameter], axis=1),
-            self.by_latent + other.by_latent,
-            parameters,
-            np.concatenate([self.mixed, other.mixed], axis=1),
-            self.latent + other.latent,
-        )
-
-
-@dataclass(frozen=True)
-class _ChainRule:
-    """From a score's predictors to the parameters.
-
-    Each parameter moves the predictors in a fixed direction, times a regressor that is
-    affine in z: a constant, a covariate, a latent variable or a source. A score's own
-    parameters come first. Then come those that the scores share: a mean for each effect,
-    the covariates' effects, and the factor.
-
-    Attributes
-    ----------
-    outcome : Outcome
-    predictors : array, shape=[n_own]
-        The predictor that each own parameter moves.
-    rows : array, shape=[n_shared]
-        The effect that each shared parameter moves.
-    columns : array, shape=[n_own - n_sources + n_shared]
-        The regressor among (1, x, z) of each parameter after the mixing.
-    directions : array, shape=[n_scores, n_predictors, n_own + n_shared]
-    places : array, shape=[n_scores * n_own + n_shared]
-        In the vector of all parameters, or −1 for a mean that is none.
-    """
-
-    outcome: Outcome
-    predictors: Array
-    rows: Array
-    columns: Array
-    directions: Array
-    places: Array
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "_ChainRule":
-        params, places, term = outcome.params, outcome.places, outcome.own
-        structure, (n_scores, n_coefficients) = (
-            params.structure,
-            params.coefficients.shape,
-        )
-        n_arcs = _FIRST_COEFFICIENT + n_coefficients
-        predictors = np.r_[
-            np.full(structure.n_sources, _LEVEL),
-            _LEVEL:n_arcs,
-            n_arcs + term.predictors,
-        ]
-        names = "mixing", "position", "coefficients"
-        own = np.column_stack([*(places[name] for name in names), term.places])
-
-        means = np.full(structure.n_effects, -1)
-        means[SHIFT], means[structure.amplitudes] = (
-            places["t0"],
-            places["log_amplitude"],
-        )
-        means[PACE] = places["log_tempo"]
-        shared = np.column_stack([means, places["covariate_effects"], places["factor"]])
-        is_moved = shared >= 0
-        is_moved[:, 0] = True
-        columns, rows = np.nonzero(is_moved.T)
-        regressors = np.r_[[0] * (1 + n_coefficients), term.regressors, columns]
-
-        n_predictors = predictors.max() + 1 + structure.amplitude
-        by_effect = np.zeros((n_scores, n_predictors, len(means)))
-        by_effect[:, PACE, PACE] = by_effect[:, SHIFT, SHIFT] = 1.0
-        by_effect[:, _LEVEL, structure.sources] = params.mixing
-        if structure.amplitude:
-            by_effect[:, -1, structure.amplitudes] = np.eye(n_scores)
-        by_own = np.tile(np.eye(by_effect.shape[1])[:, predictors], (n_scores, 1, 1))
-        directions = np.concatenate([by_own, by_effect[..., rows]], axis=-1)
-        all_places = np.r_[own.ravel(), shared[rows, columns]]
-        return cls(outcome, predictors, rows, regressors, directions, all_places)
-
-    @property
-    def params(self) -> Parameters:
-        """The outcome's parameters."""
-        return self.outcome.params
-
-    def _regressors(self, covariates: Array) -> Array:
-        """Return each parameter's regressor on (1, z), shape=[n, n_own + n_shared, :]."""
-        params, (count, n_terms) = self.params, covariates.shape
-        sources, n_effects = params.structure.sources, params.structure.n_effects
-        basic = np.zeros((count, 1 + n_terms + n_effects, 1 + n_effects))
-        basic[:, 0, 0], basic[:, 1 : 1 + n_terms, 0] = 1.0, covariates
-        basic[:, 1 + n_terms :, 1:] = np.eye(n_effects)
-        offset = np.broadcast_to(params.offset, n_effects)
-        on_basic = np.column_stack([offset, params.covariate_effects, params.factor])
-        return np.concatenate(
-            [on_basic[sources] @ basic, basic[:, self.columns]], axis=1
-        )
-
-    def apply(
-        self, nodes: Nodes, weight: Array, first: Array, second: Array
-    ) -> _JointDerivatives:
-        """Turn derivatives in the predictors into those in θ and z."""
-        count, n_scores, _, n_nodes = first.shape
-        n_own, factor = len(self.predictors), self.params.factor
-        latent = nodes.latent.reshape(-1, count, n_nodes).swapaxes(0, 1)
-        affine = np.concatenate([np.ones((count, 1, n_nodes)), latent], axis=1)
-        regressors = self._regressors(nodes.batch.covariates)
-        values = regressors @ affine
-
-        own = first[:, :, self.predictors] * values[:, None, :n_own]
-        directions = self.directions[..., n_own:].reshape(-1, len(self.rows))
-        shared = directions.T @ first.reshape(count, -1, n_nodes)
-        by_effect = shared[:, : len(factor)].copy()
-        shared *= values[:, n_own:]
-        gradient = np.concatenate([own.reshape(count, -1, n_nodes), shared], axis=1)
-
-        blocks = self._expected_hessians(affine, regressors, weight, second)
-        # A level is the product of the mixing and the sources.
-        sources = np.arange(len(factor))[self.params.structure.sources]
-        if sources.size:
-            levels = (
-                first[:, :, _LEVEL] * weight[:, None] @ transposed(values[:, n_own:])
-            )
-            is_own_source = self.rows == sources[:, None]
-            blocks[:, :, : len(sources), n_own:] += levels[:, :, None] * is_own_source
-        beside = blocks[:, :, :n_own, n_own:].reshape(count, -1, len(self.rows))
-        corner = blocks[:, :, n_own:, n_own:].sum(axis=1)
-        right = np.concatenate([beside, corner], axis=1)
-
-        start, hessian = n_scores * n_own, np.zeros((count, *self.places.shape * 2))
-        each = np.arange(start).reshape(n_scores, n_own)
-        hessian[:, each[..., None], each[:, None]] = blocks[..., :n_own, :n_own]
-        hessian[..., start:] = right
-        hessian[:, start:] = transposed(right)
-
-        # The latent variables act as the effects' means do, through the factor.
-        mixed = right[..., : len(factor)] @ factor
-        by_latent_twice = factor.T @ mixed[:, start : start + len(factor)]
-        on_latent = regressors[:, n_own:, 1:]
-        mixed[:, start:] += (by_effect @ weight[..., None])[:, self.rows] * on_latent
-        return _JointDerivatives(
-            gradient, factor.T @ by_effect, hessian, mixed, by_latent_twice
-        )
-
-    def _expected_hessians(
-        self, affine: Array, regressors: Array, weight: Array, second: Array
-    ) -> Array:
-        """Return each subject's and score's posterior mean Hessian in the parameters."""
-        (count, size, n_nodes), (n_scores, n_predictors, _) = (
-            affine.shape,
-            self.directions.shape,
-        )
-        products = affine[:, :, None] * (affine * weight[:, None])[:, None]
-        moments = second.reshape(count, -1, n_nodes) @ transposed(
-            products.reshape(count, -1, n_nodes)
-        )
-        pairs = np.zeros((n_predictors, n_predictors), dtype=int)
-        pairs[np.tril_indices(n_predictors)] = np.arange(second.shape[2])
-        moments = moments.reshape(count, n_scores, -1, size, size)
-        moments = moments[:, :, np.maximum(pairs, pairs.T)].swapaxes(3, 4)
-        shape = count, n_scores, n_predictors * size, -1
-        jacobian = self.directions[:, :, None] * transposed(regressors)[:, None, None]
-        jacobian = jacobian.reshape(shape)
-        return transposed(jacobian) @ moments.reshape(shape) @ jacobian
-
-
-def _louis(joint: _JointDerivatives, weight: Array) -> tuple[Array, Array]:
+def _louis(joint: JointDerivatives, weight: Array) -> tuple[Array, Array]:
     """Return each subject's gradient and Hessian of its marginal likelihood."""
     weight, root = weight[..., None], np.sqrt(weight)[:, None]
     gradient, latent_mean = joint.by_parameter @ weight, joint.by_latent @ weight

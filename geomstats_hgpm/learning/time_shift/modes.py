@@ -12,7 +12,7 @@ import numpy as np
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, per_score
 from geomstats_hgpm.learning.time_shift.outcomes import Outcome, outcomes
-from geomstats_hgpm.learning.time_shift.panel import Batch
+from geomstats_hgpm.learning.time_shift.panel import VisitBatch
 from geomstats_hgpm.learning.time_shift.parameters import PACE, SHIFT, Parameters, link
 from geomstats_hgpm.learning.time_shift.terms import (
     LikelihoodTerm,
@@ -107,7 +107,7 @@ class Regression:
 
     @classmethod
     def given_pace(
-        cls, chart: Chart, params: Parameters, batch: Batch, pace: Array
+        cls, chart: Chart, params: Parameters, batch: VisitBatch, pace: Array
     ) -> "Regression":
         """Pose the problem of each subject at its one latent pace, shape=[n]."""
         scores, *others = (
@@ -116,7 +116,7 @@ class Regression:
         return replace(scores, others=tuple(others)) if others else scores
 
     @classmethod
-    def _of(cls, outcome: Outcome, batch: Batch, pace: Array) -> "Regression":
+    def _of(cls, outcome: Outcome, batch: VisitBatch, pace: Array) -> "Regression":
         params, (times, term) = outcome.params, outcome.observe(batch, _N_TIMES)
         structure, loadings = params.structure, params.factor[:, SHIFT:]
         latent = np.zeros((structure.n_effects, len(pace)))
@@ -179,7 +179,7 @@ class Regression:
             self.chart, self.params, self.term, arc, amplitude, None, others
         )
 
-    def guess(self, batch: Batch) -> Array:
+    def guess(self, batch: VisitBatch) -> Array:
         """Return the best of a few starts for the search.
 
         The first solves the problem linearised at the data. A very fast subject can

@@ -14,7 +14,7 @@ from geomstats_hgpm.geometry.charts import Chart, LineChart
 from geomstats_hgpm.learning.time_shift.curves import Geodesic
 from geomstats_hgpm.learning.time_shift.follow_up import FollowUp, time_nodes
 from geomstats_hgpm.learning.time_shift.hazards import COEFFICIENTS
-from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
+from geomstats_hgpm.learning.time_shift.panel import Panel, VisitBatch
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
 from geomstats_hgpm.learning.time_shift.terms import LikelihoodTerm
 
@@ -61,7 +61,7 @@ class Outcome(Protocol):
     def is_timing_only(self) -> bool:
         """Whether nothing but a subject's pace and shift matters."""
 
-    def observe(self, batch: Batch, n_times: int) -> tuple[Array, LikelihoodTerm]:
+    def observe(self, batch: VisitBatch, n_times: int) -> tuple[Array, LikelihoodTerm]:
         """Return the times, and the term. An integral over time takes `n_times`."""
 
 
@@ -87,7 +87,7 @@ class Scores:
         predictors = np.arange(places.shape[1])
         return TermParameters(places, predictors, 0 * predictors)
 
-    def observe(self, batch: Batch, n_times: int) -> tuple[Array, LikelihoodTerm]:
+    def observe(self, batch: VisitBatch, n_times: int) -> tuple[Array, LikelihoodTerm]:
         """Return the visits' times, and the likelihood of their scores."""
         return batch.times, self.params.noise.term(batch.scores, batch.seen)
 
@@ -146,7 +146,7 @@ class Event:
             np.r_[np.zeros(own.size, dtype=int), 1 + terms],
         )
 
-    def observe(self, batch: Batch, n_times: int) -> tuple[Array, LikelihoodTerm]:
+    def observe(self, batch: VisitBatch, n_times: int) -> tuple[Array, LikelihoodTerm]:
         """Return times across each subject's follow-up, and the likelihood of its end."""
         known = batch.follow_up or FollowUp.unknown(len(batch.subjects))
         times, weights = time_nodes(known.start, known.end, n_times)
@@ -154,7 +154,9 @@ class Event:
         return times, term
 
 
-def outcomes(chart: Chart, params: Parameters, data: Panel | Batch) -> list[Outcome]:
+def outcomes(
+    chart: Chart, params: Parameters, data: Panel | VisitBatch
+) -> list[Outcome]:
     """Return the scores, then the event if the data tell of one."""
     scores = Scores(chart, params)
     return [scores] if data.follow_up is None else [scores, Event.of(chart, params)]

@@ -11,7 +11,7 @@ from geomstats_hgpm.learning.time_shift.follow_up import FollowUp
 
 
 @dataclass(frozen=True)
-class Batch:
+class VisitBatch:
     """Some subjects' visits, padded to equal number.
 
     Attributes
@@ -32,9 +32,9 @@ class Batch:
     covariates: Array
     follow_up: FollowUp | None
 
-    def take(self, which: Array) -> "Batch":
+    def take(self, which: Array) -> "VisitBatch":
         """Return some of these subjects."""
-        return Batch(
+        return VisitBatch(
             self.subjects[which],
             self.times.take(which, axis=-1),
             self.scores.take(which, axis=-1),
@@ -130,7 +130,7 @@ class Panel:
             (self.follow_up or other.follow_up) and self.watched.join(other.watched),
         )
 
-    def batches(self, subjects: Array, n_cells: int) -> Iterator[Batch]:
+    def batches(self, subjects: Array, n_cells: int) -> Iterator[VisitBatch]:
         """Yield subjects with like numbers of visits, about `n_cells` scores a time."""
         counts = self.counts
         by_subject = np.lexsort((self.times, self.codes))
@@ -146,4 +146,6 @@ class Panel:
             scores = np.where(seen, scores, 0.0)
             covariates = self.covariates[batch]
             follow_up = self.follow_up and self.follow_up.take(batch)
-            yield Batch(batch, self.times[rows], scores, seen, covariates, follow_up)
+            yield VisitBatch(
+                batch, self.times[rows], scores, seen, covariates, follow_up
+            )

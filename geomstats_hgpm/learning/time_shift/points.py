@@ -38,10 +38,10 @@ from geomstats_hgpm.learning.time_shift.parameters import (
 )
 from geomstats_hgpm.learning.time_shift.population import (
     Description,
-    Population,
     PosteriorSample,
     Problem,
-    Solution,
+    TimeShiftPopulation,
+    TimeShiftSolution,
 )
 from geomstats_hgpm.learning.time_shift.posterior import (
     Posterior,
@@ -61,7 +61,9 @@ N_DRAWS = 1000
 _STRATA = (np.arange(N_DRAWS) + 0.5) / N_DRAWS
 
 
-def fit_point_population(problem: Problem, earlier: Population | None) -> Solution:
+def fit_point_population(
+    problem: Problem, earlier: TimeShiftPopulation | None
+) -> TimeShiftSolution:
     """Fit the points, from an earlier fit if it has the same kind of curve and sources."""
     geometry, seen = geometry_of(problem.space), problem.sample.observations
     structure, search, image = problem.structure, problem.search, geometry.image
@@ -87,7 +89,7 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
 
     found = fit_points(unrolling, data, model, search)
     fermi = roll(image, base, found.model).mapped(geometry.polynomial_from_image)
-    population: Population = SubspacePopulation(
+    population: TimeShiftPopulation = SubspacePopulation(
         problem.space, found.model.params, fermi, seen.reference
     )
     if isinstance(line := found.model, Line):
@@ -101,7 +103,9 @@ def fit_point_population(problem: Problem, earlier: Population | None) -> Soluti
         )
     squares = (points - points.mean(axis=0)).reshape(len(points), -1) ** 2
     checksum = problem.sample.visits.checksum(squares.sum(axis=1))
-    return Solution(population, found.optimum, found.panel, found.posterior, checksum)
+    return TimeShiftSolution(
+        population, found.optimum, found.panel, found.posterior, checksum
+    )
 
 
 def _is_separable(structure: Structure) -> bool:

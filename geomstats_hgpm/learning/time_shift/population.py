@@ -53,7 +53,7 @@ class PosteriorSample:
     rng: np.random.Generator
 
 
-class Population(Protocol):
+class TimeShiftPopulation(Protocol):
     """The average trajectory and the variation about it, on some space.
 
     Points here always have shape=[..., *space.shape]; `shaped` gives them as `y` came.
@@ -152,10 +152,10 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class TimeShiftSolution:
     """A fitted population, its search, its subjects, and a mark of the data."""
 
-    population: Population
+    population: TimeShiftPopulation
     optimum: Optimum
     panel: Panel
     posterior: Posterior

@@ -8,7 +8,10 @@ from scipy.special import chdtri, ndtr
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart, holds_scores
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.learning.time_shift.population import Population, PosteriorSample
+from geomstats_hgpm.learning.time_shift.population import (
+    PosteriorSample,
+    TimeShiftPopulation,
+)
 from geomstats_hgpm.learning.time_shift.posterior import sample_effects
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
@@ -21,7 +24,7 @@ _SHARES = np.diff(_EDGES)
 _MIDDLE = len(_SHARES) // 2
 
 
-def expected_progress(population: Population, queries: Queries) -> Array:
+def expected_progress(population: TimeShiftPopulation, queries: Queries) -> Array:
     """Return the posterior mean of α (t − t0 − τ); if unseen, that of a typical subject."""
     params, posterior = population.params, queries.subjects.posterior
     typical = params.progress(posterior.mean.take(queries.codes), queries.times)
@@ -29,7 +32,7 @@ def expected_progress(population: Population, queries: Queries) -> Array:
     return np.where(queries.is_new, typical, expected)
 
 
-def predict(population: Population, queries: Queries) -> Array:
+def predict(population: TimeShiftPopulation, queries: Queries) -> Array:
     """Return each known subject's posterior mean, and the typical curve for the rest.
 
     Off scores, the mean is the point at the posterior mean progress and space shift. On
@@ -79,7 +82,9 @@ class Spread:
     probabilities: dict[int, Array]
 
 
-def score_spread(population: Population, queries: Queries, tails: set[float]) -> Spread:
+def score_spread(
+    population: TimeShiftPopulation, queries: Queries, tails: set[float]
+) -> Spread:
     """Return the spread of new scores, noise included."""
     median = np.empty((len(queries.times), population.space.dim))
     half_widths = {tail: np.empty((2, *median.shape)) for tail in tails}
@@ -125,7 +130,7 @@ class Scatter:
         return np.sqrt(squares / total * chdtri(total**2 / squares, outside))
 
 
-def point_scatter(population: Population, queries: Queries) -> Scatter:
+def point_scatter(population: TimeShiftPopulation, queries: Queries) -> Scatter:
     """Return the scatter of new points, at the cost of a few points a row."""
     params, geometry = population.params, geometry_of(population.space)
     subjects, codes = queries.subjects, queries.codes

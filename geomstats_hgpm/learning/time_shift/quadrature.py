@@ -22,7 +22,7 @@ from scipy.stats import qmc
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.modes import Mode, Regression
-from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
+from geomstats_hgpm.learning.time_shift.panel import Panel, VisitBatch
 from geomstats_hgpm.learning.time_shift.parameters import N_TIMING, Parameters
 from geomstats_hgpm.learning.time_shift.support import (
     given_pace,
@@ -89,7 +89,7 @@ class Nodes:
 
     Attributes
     ----------
-    batch : Batch
+    batch : VisitBatch
     latent : array, shape=[n_effects, n_subjects, n_inner, n_outer]
         Pace and shift vary along the last axis alone.
     log_weight : array, shape=[n_subjects, n_inner, n_outer]
@@ -98,7 +98,7 @@ class Nodes:
         The nodes that an integral over time may take, at the same fineness.
     """
 
-    batch: Batch
+    batch: VisitBatch
     latent: Array
     log_weight: Array
     n_times: int
@@ -202,7 +202,7 @@ def _prior_nodes(
 
 
 def _outer_nodes(
-    chart: Chart, params: Parameters, batch: Batch, rule: Rule, support: Array
+    chart: Chart, params: Parameters, batch: VisitBatch, rule: Rule, support: Array
 ) -> tuple[Array, Array, Mode]:
     """Return the nodes of pace and shift, their log weights, and the inner modes."""
     n_subjects = len(batch.subjects)

@@ -16,13 +16,13 @@ from geomstats_hgpm.learning.time_shift.parameters import (
     Parameters,
     Structure,
 )
-from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.population import TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.subtypes import class_quantities
 from geomstats_hgpm.learning.time_shift.survival import hazard_quantities
 from geomstats_hgpm.learning.time_shift.velocity import peak_quantities
 
 
-def quantities(population: Population, params: Parameters) -> list[Quantity]:
+def quantities(population: TimeShiftPopulation, params: Parameters) -> list[Quantity]:
     """Return all that `estimates_` holds, for parameters near the population's own."""
     params, structure = canonical(params), params.structure
     places = np.arange(structure.n_effects)

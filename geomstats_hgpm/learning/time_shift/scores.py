@@ -33,10 +33,10 @@ from geomstats_hgpm.learning.time_shift.parameters import (
 )
 from geomstats_hgpm.learning.time_shift.population import (
     Description,
-    Population,
     PosteriorSample,
     Problem,
-    Solution,
+    TimeShiftPopulation,
+    TimeShiftSolution,
 )
 from geomstats_hgpm.learning.time_shift.posterior import (
     Posterior,
@@ -49,7 +49,9 @@ from geomstats_hgpm.learning.time_shift.start import moment_start, through
 from geomstats_hgpm.learning.time_shift.subjects import Queries
 
 
-def fit_score_population(problem: Problem, earlier: Population | None) -> Solution:
+def fit_score_population(
+    problem: Problem, earlier: TimeShiftPopulation | None
+) -> TimeShiftSolution:
     """Check the scores and fit them, from an earlier fit if one is given."""
     space, structure, visits = problem.space, problem.structure, problem.sample.visits
     scores, names = problem.sample.observations.array, structure.score_names
@@ -73,7 +75,7 @@ def fit_score_population(problem: Problem, earlier: Population | None) -> Soluti
     )
     population = ScorePopulation(space, optimum.params, origin, problem.is_scalar)
     checksum = visits.checksum(np.nansum(scores**2, axis=1))
-    return Solution(population, optimum, panel, posterior, checksum)
+    return TimeShiftSolution(population, optimum, panel, posterior, checksum)
 
 
 @saved_as("population of scores")

@@ -11,7 +11,7 @@ import numpy as np
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.geometry.charts import Chart
 from geomstats_hgpm.learning.time_shift.modes import Mode, Regression
-from geomstats_hgpm.learning.time_shift.panel import Batch, Panel
+from geomstats_hgpm.learning.time_shift.panel import Panel, VisitBatch
 from geomstats_hgpm.learning.time_shift.parameters import Parameters
 from geomstats_hgpm.learning.time_shift.walls import has_walls
 
@@ -30,7 +30,7 @@ def pace_supports(
 
 
 def given_pace(
-    chart: Chart, params: Parameters, batch: Batch, pace: Array
+    chart: Chart, params: Parameters, batch: VisitBatch, pace: Array
 ) -> tuple[Regression, Mode]:
     """Find the mode of the other latent variables at paces of shape=[n_subjects, n_paces]."""
     batch = batch.take(np.arange(len(pace)).repeat(pace.shape[1]))
@@ -47,7 +47,9 @@ def given_shift(problem: Regression, mode: Mode, distance: Array) -> Mode:
     return Mode(found.latent, found.cost + start[0] ** 2 / 2, found.root)
 
 
-def _pace_support(chart: Chart, params: Parameters, batch: Batch, drop: float) -> Array:
+def _pace_support(
+    chart: Chart, params: Parameters, batch: VisitBatch, drop: float
+) -> Array:
     """Return the interval, shape=[2, n], that holds each subject's posterior pace.
 
     A grid across the prior is widened or narrowed until it resolves the posterior.

@@ -20,7 +20,7 @@ from geomstats_hgpm.learning.time_shift.estimates import (
 from geomstats_hgpm.learning.time_shift.fitting import Optimum
 from geomstats_hgpm.learning.time_shift.milestones import peak, stage_grid, tabulated
 from geomstats_hgpm.learning.time_shift.parameters import Effects, Parameters, link
-from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.population import TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.posterior import (
     sample_effects,
     weighted_quantile,
@@ -46,7 +46,7 @@ class Velocity:
 
 
 def _slopes(
-    population: Population,
+    population: TimeShiftPopulation,
     params: Parameters,
     progress: Array,
     levels: Array,
@@ -61,7 +61,10 @@ def _slopes(
 
 
 def _velocities(
-    population: Population, params: Parameters, progress: Array, effects: Effects
+    population: TimeShiftPopulation,
+    params: Parameters,
+    progress: Array,
+    effects: Effects,
 ) -> Array:
     levels, amplitudes = params.levels(effects.sources), effects.log_amplitudes
     return effects.acceleration * _slopes(
@@ -70,7 +73,7 @@ def _velocities(
 
 
 def _peaks(
-    population: Population, params: Parameters, effects: Effects, score: int
+    population: TimeShiftPopulation, params: Parameters, effects: Effects, score: int
 ) -> Array:
     """Return the time and the velocity of one score's peak, shape=[2, ...]."""
     grid = stage_grid(params, score)
@@ -88,7 +91,9 @@ def _typical(params: Parameters, covariates: Array) -> Effects:
     return params.split(params.mean_effects(covariates))
 
 
-def peak_quantities(population: Population, params: Parameters) -> list[Quantity]:
+def peak_quantities(
+    population: TimeShiftPopulation, params: Parameters
+) -> list[Quantity]:
     """Return the peak of each score, or of the speed, at the mean covariates."""
     effects = _typical(params, np.zeros((1, len(params.structure.terms))))
     names = [["peak_time"], ["peak_speed"]]
@@ -101,7 +106,10 @@ def peak_quantities(population: Population, params: Parameters) -> list[Quantity
 
 
 def velocities(
-    population: Population, optimum: Optimum, queries: Queries, confidence: float
+    population: TimeShiftPopulation,
+    optimum: Optimum,
+    queries: Queries,
+    confidence: float,
 ) -> Velocity:
     """Return each row's velocity."""
     is_scores = holds_scores(population.space)
@@ -115,7 +123,7 @@ def velocities(
 
 
 def peak_velocities(
-    population: Population,
+    population: TimeShiftPopulation,
     optimum: Optimum,
     queries: Queries,
     score: int,
@@ -136,7 +144,7 @@ def peak_velocities(
 def _summarize(
     measure: Callable[[Parameters, Effects, Array], Array],
     width: int,
-    population: Population,
+    population: TimeShiftPopulation,
     optimum: Optimum,
     queries: Queries,
     confidence: float,

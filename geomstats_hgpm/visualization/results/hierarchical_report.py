@@ -19,7 +19,11 @@ from geomstats_hgpm.visualization import diagnostics
 from geomstats_hgpm.visualization.profiles import TYPICAL, extrapolating, rows_at
 from geomstats_hgpm.visualization.results import sections
 from geomstats_hgpm.visualization.results.items import Report, Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Shapes
+from geomstats_hgpm.visualization.results.outcomes import (
+    Shapes,
+    ShownOutcome,
+    ShownScores,
+)
 from geomstats_hgpm.visualization.results.pictures import FULL_PAGE
 from geomstats_hgpm.visualization.results.significance import Tests, overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
@@ -31,7 +35,7 @@ _MOST_NAMED = 4
 _MOST_HELD = 2**28
 
 
-def hierarchical_report(outcome: Outcome[Hierarchical]) -> Report:
+def hierarchical_report(outcome: ShownOutcome[Hierarchical]) -> Report:
     """Run the tests and the diagnostics, and draw the figures."""
     study = outcome.study
     effects = study.section("effects", "Effects and tests")
@@ -85,7 +89,7 @@ def _bootstrap(
 
 def _add_term(
     section: Section,
-    outcome: Outcome[Hierarchical],
+    outcome: ShownOutcome[Hierarchical],
     term: Hashable,
     tests: Tests,
     draws: inference.HierarchicalBootstrap | None,
@@ -121,7 +125,7 @@ def _add_term(
         _add_map(section, outcome, term)
 
 
-def _sites_in_words(outcome: Outcome[Hierarchical], is_clear: Array) -> str:
+def _sites_in_words(outcome: ShownOutcome[Hierarchical], is_clear: Array) -> str:
     if not is_clear.any():
         return ""
     names = np.array(outcome.site_names(len(is_clear)))[is_clear]
@@ -132,7 +136,7 @@ def _sites_in_words(outcome: Outcome[Hierarchical], is_clear: Array) -> str:
     )
 
 
-def _map(outcome: Outcome[Hierarchical], term: Hashable) -> inference.LandmarkMap:
+def _map(outcome: ShownOutcome[Hierarchical], term: Hashable) -> inference.LandmarkMap:
     """Find where a term acts, in the input's coordinates."""
     study, options = outcome.study, outcome.study.options
     found = inference.landmark_test(
@@ -149,7 +153,9 @@ def _map(outcome: Outcome[Hierarchical], term: Hashable) -> inference.LandmarkMa
     )
 
 
-def _add_map(section: Section, outcome: Outcome[Hierarchical], term: Hashable) -> None:
+def _add_map(
+    section: Section, outcome: ShownOutcome[Hierarchical], term: Hashable
+) -> None:
     outcome.draw_map(section, term)
     found = outcome.maps[term]
     table = found.to_frame()
@@ -174,7 +180,7 @@ def _add_map(section: Section, outcome: Outcome[Hierarchical], term: Hashable) -
 
 def _add_bands(
     section: Section,
-    outcome: Outcome[Hierarchical],
+    outcome: ShownOutcome[Hierarchical],
     draws: inference.HierarchicalBootstrap,
     name: Hashable,
 ) -> None:
@@ -202,7 +208,7 @@ def _add_bands(
         )
 
 
-def _add_grids(section: Section, outcome: Outcome[Hierarchical]) -> None:
+def _add_grids(section: Section, outcome: ShownOutcome[Hierarchical]) -> None:
     if not isinstance(outcome, Shapes):
         return
     study, placement = outcome.study, outcome.placement
@@ -226,7 +232,7 @@ def _add_grids(section: Section, outcome: Outcome[Hierarchical]) -> None:
         )
 
 
-def _add_degrees(section: Section, outcome: Outcome[Hierarchical]) -> None:
+def _add_degrees(section: Section, outcome: ShownOutcome[Hierarchical]) -> None:
     study = outcome.study
     model, options, visits = study.model, study.options, study.visits
     top, n_times = model.degree, pd.Series(visits.times).groupby(visits.codes).nunique()
@@ -257,7 +263,7 @@ def _add_degrees(section: Section, outcome: Outcome[Hierarchical]) -> None:
 
 
 def _show_degrees(
-    section: Section, outcome: Outcome[Hierarchical], scores: pd.DataFrame
+    section: Section, outcome: ShownOutcome[Hierarchical], scores: pd.DataFrame
 ) -> None:
     degree, unit = (
         outcome.study.model.degree,
@@ -291,12 +297,12 @@ def _show_degrees(
             )
 
 
-def _add_modes(section: Section, outcome: Outcome[Hierarchical]) -> None:
+def _add_modes(section: Section, outcome: ShownOutcome[Hierarchical]) -> None:
     study, model = outcome.study, outcome.study.model
     if (shares := model.mode_shares_).empty:
         return
     # Among scores on different scales, a share tells more of their units than of people.
-    if not isinstance(outcome, Scores):
+    if not isinstance(outcome, ShownScores):
         section.finding(
             "How subjects differ.",
             f"Of the variation between subjects, {shares.iloc[0]:.0%} follows one "
@@ -322,7 +328,7 @@ def _add_modes(section: Section, outcome: Outcome[Hierarchical]) -> None:
     )
 
 
-def _subjects(outcome: Outcome[Hierarchical]) -> tuple[Section, pd.Series]:
+def _subjects(outcome: ShownOutcome[Hierarchical]) -> tuple[Section, pd.Series]:
     """Tabulate the subjects, and say in words what is particular to each."""
     study = outcome.study
     section = study.section("subjects", "The subjects")

@@ -15,7 +15,11 @@ from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.diagnostics import plot_residuals
 from geomstats_hgpm.visualization.results import glossary, outlook
 from geomstats_hgpm.visualization.results.items import Heading, Note, Report, Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Shapes
+from geomstats_hgpm.visualization.results.outcomes import (
+    Shapes,
+    ShownOutcome,
+    ShownScores,
+)
 from geomstats_hgpm.visualization.results.outcomes.points import root_mean_square
 from geomstats_hgpm.visualization.results.packing import rounded
 from geomstats_hgpm.visualization.results.units import (
@@ -37,7 +41,7 @@ _MOST_CONTRASTS = 3
 
 
 def population_section(
-    outcome: Outcome, test: PermutationResult | None = None, *sentences: str
+    outcome: ShownOutcome, test: PermutationResult | None = None, *sentences: str
 ) -> Section:
     """Say who was studied, and say and show how the typical subject changes."""
     study, fit = outcome.study, outcome.study.model.fit_
@@ -87,7 +91,7 @@ def _verdict(subject: str, test: PermutationResult | None, alpha: float) -> str:
 
 def add_effect(
     section: Section,
-    outcome: Outcome,
+    outcome: ShownOutcome,
     names: Sequence[Hashable],
     test: PermutationResult | None,
     *sentences: str,
@@ -102,7 +106,9 @@ def add_effect(
         outcome.draw_effect(section, *names)
 
 
-def contrasts_in_words(outcome: Outcome, name: Hashable, steps: Iterable[int]) -> str:
+def contrasts_in_words(
+    outcome: ShownOutcome, name: Hashable, steps: Iterable[int]
+) -> str:
     """Say how a covariate's profiles differ from the first of them, at some times."""
     study, trajectories = outcome.study, outcome.trajectories
     (first, *others), steps = study.profiles_of(name), list(steps)
@@ -127,7 +133,7 @@ def contrasts_in_words(outcome: Outcome, name: Hashable, steps: Iterable[int]) -
     return " ".join(map(in_words, others))
 
 
-def rank_visits(outcome: Outcome) -> pd.DataFrame:
+def rank_visits(outcome: ShownOutcome) -> pd.DataFrame:
     """List the visits by row: those left out, and then the worst fitted first."""
     study, residuals = outcome.study, outcome.residuals
     usual = root_mean_square(
@@ -149,7 +155,7 @@ def _reason(key: str) -> str:
     return REASONS.get(key, key)
 
 
-def _visit_in_words(outcome: Outcome, row: int) -> str:
+def _visit_in_words(outcome: ShownOutcome, row: int) -> str:
     visits, units = outcome.study.visits, outcome.study.units
     who = (
         f"subject {visits.labels[visits.codes[row]]}"
@@ -159,7 +165,7 @@ def _visit_in_words(outcome: Outcome, row: int) -> str:
     return f"{who} at {units.moment(visits.times[row])}" if visits.has_times else who
 
 
-def fit_section(outcome: Outcome, ranking: pd.DataFrame) -> Section:
+def fit_section(outcome: ShownOutcome, ranking: pd.DataFrame) -> Section:
     """Name what was left out, and rank the visits by their distance from the fit."""
     study, model = outcome.study, outcome.study.model
     section = study.section("fit", "How well the model fits")
@@ -221,13 +227,13 @@ def fit_section(outcome: Outcome, ranking: pd.DataFrame) -> Section:
     return section
 
 
-def parameter_section(outcome: Outcome) -> Section:
+def parameter_section(outcome: ShownOutcome) -> Section:
     """Return the tables and notes of a model's summary."""
     study, summary = outcome.study, outcome.study.model.summary()
     section = study.section("parameters", "Parameters")
     section.doubts.extend(summary.notes)
     scale = "the data's own units"
-    if not isinstance(outcome, Scores):
+    if not isinstance(outcome, ShownScores):
         scale = "geodesic distance"
     if isinstance(outcome, Shapes):
         scale = f"radians of Procrustes distance: 1 is {amount(outcome.scale)} {outcome.unit}"
@@ -253,7 +259,10 @@ def parameter_section(outcome: Outcome) -> Section:
 
 
 def assemble(
-    outcome: Outcome, sections: list[Section], ranking: pd.DataFrame, words: pd.Series
+    outcome: ShownOutcome,
+    sections: list[Section],
+    ranking: pd.DataFrame,
+    words: pd.Series,
 ) -> Report:
     """Put a report together; ``words`` tell what is particular to each subject."""
     study, summary = outcome.study, outcome.study.model.summary()
@@ -291,7 +300,7 @@ def assemble(
 
 
 def _subjects(
-    outcome: Outcome, ranking: pd.DataFrame, words: pd.Series
+    outcome: ShownOutcome, ranking: pd.DataFrame, words: pd.Series
 ) -> dict[str, Any]:
     study, visits, units = outcome.study, outcome.study.visits, outcome.study.units
     covariates = [

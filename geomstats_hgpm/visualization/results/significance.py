@@ -6,7 +6,7 @@ import pandas as pd
 
 from geomstats_hgpm import inference
 from geomstats_hgpm.visualization.results.items import Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome
+from geomstats_hgpm.visualization.results.outcomes import ShownOutcome
 from geomstats_hgpm.visualization.results.units import amount
 
 Tests = dict[str, dict[str, inference.PermutationResult]]
@@ -19,7 +19,7 @@ _PARTS = (
 
 
 def run_tests(
-    section: Section, outcome: Outcome, of_time: bool, parts: str = _PARTS
+    section: Section, outcome: ShownOutcome, of_time: bool, parts: str = _PARTS
 ) -> Tests:
     """Test the covariates and perhaps time, and add a table; ``parts`` defines "on"."""
     study, tests = outcome.study, []

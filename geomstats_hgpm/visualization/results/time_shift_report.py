@@ -16,7 +16,11 @@ from geomstats_hgpm.visualization.results.event_report import (
     event_section,
 )
 from geomstats_hgpm.visualization.results.items import Report, Section
-from geomstats_hgpm.visualization.results.outcomes import Outcome, Scores, Tract
+from geomstats_hgpm.visualization.results.outcomes import (
+    ShownOutcome,
+    ShownScores,
+    Tract,
+)
 from geomstats_hgpm.visualization.results.significance import overall, run_tests
 from geomstats_hgpm.visualization.results.study import Study
 from geomstats_hgpm.visualization.results.units import amount, titled, with_unit
@@ -31,7 +35,7 @@ _MOST_VELOCITIES = 4
 _PARTS = "the part that was tested: the change is the pace, and the anchor all else"
 
 
-def time_shift_report(outcome: Outcome[TimeShiftModel]) -> Report:
+def time_shift_report(outcome: ShownOutcome[TimeShiftModel]) -> Report:
     """Run the tests and the diagnostics, and draw the figures."""
     population = sections.population_section(outcome)
     _add_stages(population, outcome)
@@ -53,8 +57,8 @@ def time_shift_report(outcome: Outcome[TimeShiftModel]) -> Report:
     return sections.assemble(outcome, shown, ranking, words)
 
 
-def _add_stages(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
-    if not isinstance(outcome, Scores):
+def _add_stages(section: Section, outcome: ShownOutcome[TimeShiftModel]) -> None:
+    if not isinstance(outcome, ShownScores):
         return
     study = outcome.study
     for place, (name, label) in enumerate(
@@ -70,7 +74,7 @@ def _add_stages(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
         )
 
 
-def _add_velocities(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
+def _add_velocities(section: Section, outcome: ShownOutcome[TimeShiftModel]) -> None:
     """Say and show when a bent trajectory is fastest."""
     study, model = outcome.study, outcome.study.model
     units, confidence = study.units, study.options.confidence
@@ -118,17 +122,17 @@ def _add_velocities(section: Section, outcome: Outcome[TimeShiftModel]) -> None:
 
 
 def _quantities(
-    outcome: Outcome[TimeShiftModel],
+    outcome: ShownOutcome[TimeShiftModel],
 ) -> list[tuple[int | None, str, str | None]]:
     """List what has a velocity: its place among the scores, its name and its unit."""
-    if isinstance(outcome, Scores):
+    if isinstance(outcome, ShownScores):
         return list(
             zip(range(_MOST_VELOCITIES), outcome.words, outcome.units, strict=False)
         )
     return [] if isinstance(outcome, Tract) else [(None, outcome.noun, outcome.unit)]
 
 
-def _effects(outcome: Outcome[TimeShiftModel]) -> Section:
+def _effects(outcome: ShownOutcome[TimeShiftModel]) -> Section:
     study, model = outcome.study, outcome.study.model
     section = study.section("effects", "Effects and tests")
     tables = model.summary(study.options.confidence).tables.values()
@@ -169,7 +173,7 @@ def _compared(study: Study[TimeShiftModel], covariate: Covariate, place: int) ->
 
 
 def _effect_in_words(
-    outcome: Outcome[TimeShiftModel], values: pd.Series, target: str, scale: str
+    outcome: ShownOutcome[TimeShiftModel], values: pd.Series, target: str, scale: str
 ) -> str:
     study, model = outcome.study, outcome.study.model
     if target == "onset":
@@ -187,7 +191,7 @@ def _effect_in_words(
             study, values * np.sign(model.modes_.item()), unit, "lower", "higher"
         )
         return f"the whole curve is {level}"
-    unit = "" if isinstance(outcome, Scores) else unit
+    unit = "" if isinstance(outcome, ShownScores) else unit
     moved = _signed(study, outcome.scale * values, unit, "back", "forward")
     return f"it lies {moved} along {target.replace('source_', 'mode ')}"
 
@@ -209,7 +213,7 @@ def _signed(
     return f"{in_words(estimate)} ({study.options.percent} interval {interval})"
 
 
-def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
+def _subjects(outcome: ShownOutcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
     """Tabulate and draw the subjects, and say in words what is particular to each."""
     study, model = outcome.study, outcome.study.model
     section, units = study.section("subjects", "The subjects"), study.units
@@ -294,7 +298,9 @@ def _subjects(outcome: Outcome[TimeShiftModel]) -> tuple[Section, pd.Series]:
     return section, words
 
 
-def _add_classes(section: Section, outcome: Outcome[TimeShiftModel]) -> pd.DataFrame:
+def _add_classes(
+    section: Section, outcome: ShownOutcome[TimeShiftModel]
+) -> pd.DataFrame:
     """Say and show how the classes differ, and return each subject's chances."""
     study, model = outcome.study, outcome.study.model
     shares, chances = model.classes_["share"], model.class_probabilities_
@@ -333,7 +339,7 @@ def _timing_units(study: Study[TimeShiftModel]) -> dict[Hashable, str | None]:
     return dict.fromkeys(names, study.units.duration_unit)
 
 
-def _parameters(outcome: Outcome[TimeShiftModel]) -> Section:
+def _parameters(outcome: ShownOutcome[TimeShiftModel]) -> Section:
     section, study = sections.parameter_section(outcome), outcome.study
     section.table(
         "random_effects",

@@ -14,7 +14,7 @@ from geomstats_hgpm.learning.time_shift.model import TimeShiftModel
 from geomstats_hgpm.learning.time_shift.panel import Panel
 from geomstats_hgpm.learning.time_shift.parameters import Effects, Parameters, Structure
 from geomstats_hgpm.learning.time_shift.points import PointPopulation
-from geomstats_hgpm.learning.time_shift.population import Population
+from geomstats_hgpm.learning.time_shift.population import TimeShiftPopulation
 from geomstats_hgpm.learning.time_shift.posterior import Posterior
 from geomstats_hgpm.learning.time_shift.scores import ScorePopulation
 from geomstats_hgpm.learning.time_shift.subjects import SubjectPosteriors
@@ -75,7 +75,7 @@ def _posterior(old: State) -> Posterior:
     )
 
 
-def _population(space: Manifold, params: Parameters, old: State) -> Population:
+def _population(space: Manifold, params: Parameters, old: State) -> TimeShiftPopulation:
     if "tube" in old:
         return PointPopulation(
             space, params, old["tube"], old["reference"], old["variance_errors"]

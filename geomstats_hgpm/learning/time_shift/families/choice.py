@@ -95,7 +95,9 @@ def _per_score(
             )
         values = [given.get(name) for name in names]
     else:
-        values = _entries(option) * (1 if np.ndim(option) else len(names))
+        values = _entries(option) * (
+            1 if np.asarray(option, object).ndim else len(names)
+        )
     if len(values) != len(names):
         raise ValueError(
             f"{parameter} must be one value, or one for each of the {len(names)} "

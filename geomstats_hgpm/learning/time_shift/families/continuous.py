@@ -21,7 +21,7 @@ from geomstats_hgpm.learning.time_shift.families.family import (
     NOISE_FLOOR,
     Family,
     OwnParameter,
-    Range,
+    SearchRange,
     VisitDensity,
 )
 from geomstats_hgpm.learning.time_shift.terms import (
@@ -192,9 +192,9 @@ class Student(Continuous, VisitDensity):
         """Start at five degrees of freedom."""
         return [np.log(0.8 * residual_std), np.log(5.0)]
 
-    def ranges(self, score_std: float) -> list[Range]:
+    def ranges(self, score_std: float) -> list[SearchRange]:
         """Return where to search for each parameter."""
-        return [*super().ranges(score_std), Range(*np.log(DEGREES_OF_FREEDOM))]
+        return [*super().ranges(score_std), SearchRange(*np.log(DEGREES_OF_FREEDOM))]
 
     def _error_law(self, errors: Array, own: Array) -> tuple[Array, Array]:
         """Interpolate a table, as the t distribution is slow to compute."""
@@ -284,9 +284,9 @@ class Proportional(Continuous, VisitDensity):
         """Start from the residuals of a typical score."""
         return [np.log(min(residual_std / self.unit, 0.3))]
 
-    def ranges(self, score_std: float) -> list[Range]:
+    def ranges(self, score_std: float) -> list[SearchRange]:
         """Return where to search for c."""
-        return [Range(np.log(NOISE_FLOOR * min(score_std / self.unit, 1.0)))]
+        return [SearchRange(np.log(NOISE_FLOOR * min(score_std / self.unit, 1.0)))]
 
     def resolution(self, own: Array) -> Array:
         """Return the noise of a small score."""

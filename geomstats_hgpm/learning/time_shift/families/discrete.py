@@ -11,7 +11,7 @@ from geomstats_hgpm._tags import saved_as
 from geomstats_hgpm._typing import Array
 from geomstats_hgpm.learning.time_shift.families.family import (
     OwnParameter,
-    Range,
+    SearchRange,
     VisitDensity,
 )
 from geomstats_hgpm.learning.time_shift.terms import (
@@ -233,10 +233,10 @@ class Ordinal(Discrete):
         """Start with every threshold midway between its grades."""
         return [np.log(self._step / 4), *self._latent(self._midpoints)[1:-1]]
 
-    def ranges(self, score_std: float) -> list[Range]:
+    def ranges(self, score_std: float) -> list[SearchRange]:
         """Return where to search for each parameter."""
-        thresholds = [Range(scale=self._step)] * (len(self.grades) - 3)
-        return [Range(np.log(self._step / 100)), *thresholds]
+        thresholds = [SearchRange(scale=self._step)] * (len(self.grades) - 3)
+        return [SearchRange(np.log(self._step / 100)), *thresholds]
 
     def _thresholds(self, own: Array) -> Array:
         """Return all of them, shape=[n_grades − 1, n_scores, 1, ...]."""

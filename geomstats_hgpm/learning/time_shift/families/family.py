@@ -41,7 +41,7 @@ class OwnParameter:
 
 
 @dataclass(frozen=True)
-class Range:
+class SearchRange:
     """The bounds of an `OwnParameter`, and the size of a natural step."""
 
     lower: float = -np.inf
@@ -53,8 +53,11 @@ class Family(abc.ABC):
     """The distribution of a score, given the value of its curve, `mean`."""
 
     name: ClassVar[str]
-    caps_amplitude: ClassVar[bool] = False
-    """Whether the curve must stay within the bounds of the space."""
+
+    @property
+    def caps_amplitude(self) -> bool:
+        """Whether the curve must stay within the bounds of the space."""
+        return False
 
     @property
     @abc.abstractmethod
@@ -78,9 +81,9 @@ class Family(abc.ABC):
         """Return starting values, given the spread of a rough fit's residuals."""
         return [np.log(residual_std)]
 
-    def ranges(self, score_std: float) -> list[Range]:
+    def ranges(self, score_std: float) -> list[SearchRange]:
         """Return where to search for each parameter."""
-        return [Range(np.log(NOISE_FLOOR * score_std))]
+        return [SearchRange(np.log(NOISE_FLOOR * score_std))]
 
     def resolution(self, own: Array) -> Array:
         """Return how near a bound a score can be told from it."""
@@ -94,9 +97,9 @@ class Family(abc.ABC):
         """Return the nearest possible score, or for ±1 the next one up or down."""
         return scores
 
+    @abc.abstractmethod
     def term(self, scores: Array, seen: Array, own: Array) -> LikelihoodTerm:
         """Return the likelihood of the scores where `seen` is true."""
-        return FamilyTerm(self, own, np.where(seen, scores, self.example), seen * 1.0)
 
     @abc.abstractmethod
     def variance(self, mean: Array, own: Array) -> Array:
@@ -119,6 +122,10 @@ class Family(abc.ABC):
 
 class VisitDensity(Family):
     """A family that gives its log density visit by visit, and leaves the sums to its term."""
+
+    def term(self, scores: Array, seen: Array, own: Array) -> LikelihoodTerm:
+        """Return the likelihood of the scores where `seen` is true."""
+        return FamilyTerm(self, own, np.where(seen, scores, self.example), seen * 1.0)
 
     @abc.abstractmethod
     def saturated(self, scores: Array, own: Array) -> Array:

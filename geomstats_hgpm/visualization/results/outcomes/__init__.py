@@ -2,20 +2,22 @@
 
 from geomstats_hgpm.geometry.charts import holds_scores
 from geomstats_hgpm.geometry.dispatch import geometry_of
-from geomstats_hgpm.visualization.results.outcomes.points import Outcome
-from geomstats_hgpm.visualization.results.outcomes.scores import Scores
+from geomstats_hgpm.visualization.results.outcomes.points import ShownOutcome
+from geomstats_hgpm.visualization.results.outcomes.scores import ShownScores
 from geomstats_hgpm.visualization.results.outcomes.shapes import Shapes
 from geomstats_hgpm.visualization.results.outcomes.tracts import Tract, is_tract
 from geomstats_hgpm.visualization.results.study import Study
 
-__all__ = ["Outcome", "Scores", "Shapes", "Tract", "outcome_of"]
+__all__ = ["Scores", "Shapes", "ShownOutcome", "Tract", "outcome_of"]
 
 
-def outcome_of(study: Study) -> Outcome:
+def outcome_of(study: Study) -> ShownOutcome:
     """Tell shapes, scores and a tract from the points of any other space."""
     space = study.model.space
     if geometry_of(space).takes_raw_shapes:
         return Shapes(study)
     if not holds_scores(space):
-        return Outcome(study)
-    return Tract(study) if is_tract(study.cohort.names, space.dim) else Scores(study)
+        return ShownOutcome(study)
+    return (
+        Tract(study) if is_tract(study.cohort.names, space.dim) else ShownScores(study)
+    )

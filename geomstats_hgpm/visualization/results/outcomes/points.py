@@ -25,7 +25,7 @@ def root_mean_square(values: Array, axis: int | None = None) -> Array:
     return np.sqrt(np.nansum(values**2, axis=axis) / np.where(counts, counts, np.nan))
 
 
-class Outcome(Generic[Model]):
+class ShownOutcome(Generic[Model]):
     """What was measured. Shapes, scores and tracts each have more to say and show."""
 
     noun = "the position"

@@ -13,7 +13,7 @@ from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results import outlook
 from geomstats_hgpm.visualization.results.items import Section
 from geomstats_hgpm.visualization.results.outcomes.points import (
-    Outcome,
+    ShownOutcome,
     root_mean_square,
 )
 from geomstats_hgpm.visualization.results.packing import rounded
@@ -33,7 +33,7 @@ _MOST_CURVE_POINTS = 50_000
 _MOST_INTERVALS = 2_000
 
 
-class Scores(Outcome):
+class ShownScores(ShownOutcome):
     """One score or several."""
 
     site, legend = "score", ""

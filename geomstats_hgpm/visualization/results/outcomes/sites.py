@@ -13,7 +13,7 @@ from geomstats_hgpm.geometry.operations import blocks
 from geomstats_hgpm.numerics.chunks import CHUNK_SIZE
 from geomstats_hgpm.visualization import profiles
 from geomstats_hgpm.visualization.results import outlook
-from geomstats_hgpm.visualization.results.outcomes.points import Outcome
+from geomstats_hgpm.visualization.results.outcomes.points import ShownOutcome
 from geomstats_hgpm.visualization.results.packing import as_lists, quantized, rounded
 from geomstats_hgpm.visualization.results.units import with_unit
 
@@ -23,7 +23,7 @@ _N_WORST = 30
 _MOST_COORDINATES = 900_000
 
 
-class Sites(Outcome, abc.ABC):
+class Sites(ShownOutcome, abc.ABC):
     """A visit is drawn over its fit, with its worst sites marked."""
 
     has_maps = True
