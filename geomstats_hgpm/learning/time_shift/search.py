@@ -189,7 +189,11 @@ class _Searcher:
     def restarts(self, best: _Maximum, has_rivals: bool) -> list[Parameters]:
         """Return new starts near a maximum, if anything suggests that it is false."""
         params, domain = best.params, self.domain
-        starts = _with_other_sources(self.chart, self.panel, params)
+        # A score that no source serves has inflated noise, which would keep it so.
+        starts = [
+            replace(one, log_noise=domain.start.log_noise)
+            for one in _with_other_sources(self.chart, self.panel, params)
+        ]
         if not (self.n_collapsed(params) or has_rivals or self._is_stage_vague(best)):
             return starts
         factor = params.factor.copy()
