@@ -150,6 +150,8 @@ class Shapes(Sites):
         if not self.study.model.include_size:
             return text
         gain = np.linalg.norm(point) / np.linalg.norm(other) - 1
+        if abs(gain) < 5e-5:
+            return f"{text}, at the same size"
         return (
             f"{text}, and its size {sizes[int(gain > 0)]} by {amount(100 * abs(gain))}%"
         )
