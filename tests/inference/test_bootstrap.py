@@ -214,10 +214,10 @@ def test_time_shift_intervals_reach_as_far_as_students():
     model = TimeShiftModel(LogisticSpace(), covariates=["patient"], p0=0.5).fit(
         table, y
     )
-    normal = stats.norm.ppf(np.arange(1, 1000) / 1000)
+    normal, estimates = stats.norm.ppf(np.arange(1, 1000) / 1000), model.estimates_
     draws = [
         SimpleNamespace(
-            estimates_=model.estimates_.assign(estimate=each),
+            estimates_=estimates.assign(estimate=each),
             predict=lambda X, level, each=each: np.full(len(X), each),
         )
         for each in normal

@@ -12,6 +12,7 @@ from geomstats.geometry.spd_matrices import SPDMatrices
 from scipy.stats import lognorm
 
 from benchmarks.time_shift_maxima import cohort as cohort_of
+from benchmarks.time_shift_maxima import several_scores
 from benchmarks.time_shift_truth import Truth, simulate_points, simulate_scores
 from geomstats_hgpm import KendallShapeSpace, LogisticSpace, TimeShiftModel
 from geomstats_hgpm.geometry.dispatch import geometry_of
@@ -131,3 +132,9 @@ def test_shapes_that_travel_past_the_cut_locus_are_refused():
     shapes = rng.normal(geometry.exp(geometry.scale(arcs, v0), p0), 0.003)
     with pytest.raises(ValueError, match="far side of the space"):
         TimeShiftModel(space, max_iter=12).fit(table, shapes)
+
+
+def test_the_search_finds_which_scores_two_sources_should_serve():
+    model, table, scores = several_scores(np.random.default_rng(9))
+    # Random starts reach -1773.53. Other choices of scores give -1779 to -1789.
+    assert model.fit(table, scores).log_likelihood_ > -1773.6
