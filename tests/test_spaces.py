@@ -238,3 +238,11 @@ def test_a_point_off_the_space_is_named(space, good, bad):
         GeodesicPolynomialRegression(space).fit(
             pd.Series(range(4)), np.array([good, good, bad, good], dtype=float)
         )
+
+
+@pytest.mark.parametrize("factor", [Hypersphere(2), SPDMatrices(2)])
+def test_time_shifts_are_fitted_where_many_factors_add_up_to_long_residuals(factor):
+    space, table = NFoldManifold(factor, 30), visit_table(10)
+    points = cohort_points(space, table, noise=0.7)
+    model = TimeShiftModel(space).fit(table, points)
+    assert model.noise_std_ == pytest.approx(0.7 / np.sqrt(space.dim), rel=0.15)

@@ -67,6 +67,14 @@ class ProductGeometry(Geometry):
         """The sum of the factors'."""
         return sum(len(each) * each.geometry.observed_dim for each in self.factors)
 
+    @property
+    def safe_radius(self) -> float:
+        """The least of the factors', in the product's own lengths."""
+        return min(
+            each.geometry.safe_radius * float(np.sqrt(each.scales.min()))
+            for each in self.factors
+        )
+
     def _zip(self, *arrays: Array) -> Iterator[tuple]:
         """Yield each kind of factor, with its part of each array."""
         return zip(self.factors, *map(self.metric.split, arrays), strict=True)
